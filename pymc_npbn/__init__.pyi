@@ -1,0 +1,34 @@
+from . import copulas as copulas
+from . import elicitation as elicitation
+from . import plots as plots
+from .bayes.distribution import NPBN as NPBN
+from .bayes.posterior import PosteriorNetwork as PosteriorNetwork
+from .copulas import Copula as Copula
+from .errors import AccuracyError as AccuracyError
+from .errors import ConvergenceError as ConvergenceError
+from .io import from_arc_table as from_arc_table
+from .io import from_banshee as from_banshee
+from .io import from_networkx as from_networkx
+from .io import load as load
+from .io import read_table as read_table
+from .io import to_networkx as to_networkx
+from .learning import conditional_correlation as conditional_correlation
+from .learning import fit as fit
+from .learning import learn as learn
+from .learning import partial_correlation as partial_correlation
+from .learning import validate as validate
+from .margins import Empirical as Empirical
+from .margins import ExpertQuantiles as ExpertQuantiles
+from .margins import Ordinal as Ordinal
+from .network import Network as Network
+from .spec.correlation import CorrelationTable as CorrelationTable
+from .spec.evidence import Interval as Interval
+from .spec.evidence import Quantile as Quantile
+from .spec.graph import Arc as Arc
+from .vines import cvine as cvine
+from .vines import dvine as dvine
+from .vines import from_pyvinecopulib as from_pyvinecopulib
+from .vines import regular_vine as regular_vine
+from .vines import to_pyvinecopulib as to_pyvinecopulib
+
+__version__: str

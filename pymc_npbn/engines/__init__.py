@@ -1,0 +1,1 @@
+"""Engines: ways of choosing innovations. They see a plan, never a network."""

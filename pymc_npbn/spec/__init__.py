@@ -1,0 +1,1 @@
+"""The specification: nodes, ordered arcs and evidence, as validated data."""
