@@ -1,20 +1,212 @@
-"""Unconditional draws."""
+"""Unconditional draws.
+
+Row i takes its innovations from places i*d to (i+1)*d of one PCG64 stream, which can jump to any
+place. So a seed gives the same rows whatever the threads, chunks or partitions.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pymc_npbn.engines.parallel import block_rows, in_blocks, whole_number
+from pymc_npbn.errors import about
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.spec.graph import Graph
 from pymc_npbn.tape import Real, kernel
 
 
-def sample(plan: Plan, n: int, random_seed: int | None) -> pd.DataFrame:
-    def draw(*uniforms: Real) -> list[Real]:
-        chain = Chain(plan)
-        for name, u in zip(plan.steps, uniforms, strict=True):
-            chain.draw(name, Prob(lower=u + 2.0**-54, upper=(1.0 - u) - 2.0**-54))
-        return [margin.value(chain[name]) for name, margin in plan.graph.margins.items()]
+def sample(
+    plan: Plan,
+    n: int,
+    random_seed: Any = None,
+    *,
+    threads: int | None = None,
+    partitions: int | None = None,
+) -> pd.DataFrame:
+    """Draw rows from the network.
 
-    program = plan.cached("sample", lambda: kernel(draw, len(plan.steps)))
-    uniforms = np.random.default_rng(random_seed).random((n, len(plan.steps)))
-    return pd.DataFrame(program(uniforms.T).T, columns=list(plan.graph.margins), copy=False)
+    Parameters
+    ----------
+    n
+        The number of rows.
+    random_seed
+        An integer or a NumPy ``Generator``. The same seed gives the same rows, and a smaller
+        sample is the start of a larger one.
+    threads
+        By default a large sample uses all cores.
+    partitions
+        Return a lazy Dask frame of the same rows, in this many partitions.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One column per node, in the order added. Labels are ordered categoricals.
+    """
+    n = whole_number("n", n, 0)
+    if partitions is not None:
+        from pymc_npbn.engines.partitioned import lazy_sample
+
+        return lazy_sample(plan, n, random_seed, partitions, threads)
+    sampler = Sampler.of(plan)
+    if n <= sampler.block and threads in (None, 1):
+        return sampler.at_once(_generator(random_seed), n)
+    return sampler.rows(Stream.reserve(random_seed, n * sampler.width), 0, n, threads)
+
+
+def sample_chunks(
+    plan: Plan,
+    n: int,
+    random_seed: Any = None,
+    rows: int | None = None,
+    *,
+    threads: int | None = None,
+) -> Iterator[pd.DataFrame]:
+    """Draw the rows of `sample` a frame at a time, so that they need not fit in memory.
+
+    Parameters
+    ----------
+    n, random_seed, threads
+        As for `sample`.
+    rows
+        Rows per frame. The default keeps a frame near 16 MB.
+    """
+    n, sampler = whole_number("n", n, 0), Sampler.of(plan)
+    size = 32 * sampler.block if rows is None else whole_number("rows", rows, 1)
+    stream = Stream.reserve(random_seed, n * sampler.width)
+    return (sampler.rows(stream, k, min(k + size, n), threads) for k in range(0, n or 1, size))
+
+
+def _generator(random_seed: Any) -> np.random.Generator:
+    try:
+        rng = np.random.default_rng(random_seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"random_seed must be a non-negative integer, a Generator or None, got {random_seed!r}"
+        ) from error
+    if type(rng.bit_generator) is np.random.PCG64:
+        return rng
+    return np.random.default_rng(rng.integers(2**63, size=4))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A stretch of uniform numbers that can be read from any place."""
+
+    state: Any
+
+    @classmethod
+    def reserve(cls, random_seed: Any, length: int) -> "Stream":
+        """Take the next ``length`` numbers; a user's generator goes on after them."""
+        bits: Any = _generator(random_seed).bit_generator
+        stream = cls(bits.state)
+        bits.advance(length)
+        return stream
+
+    def at(self, place: int) -> np.random.Generator:
+        bits = np.random.PCG64(0)
+        bits.state = self.state
+        return np.random.Generator(bits.advance(place))
+
+
+def uniform(u: Real) -> Prob:
+    """A generator's number in [0, 1), moved half a step so that neither tail is zero."""
+    return Prob(lower=u + 2.0**-54, upper=(1.0 - u) - 2.0**-54)
+
+
+def require_fixed_margins(graph: Graph) -> None:
+    """Refuse margins whose parameters have no values outside a PyMC model."""
+    for name, margin in graph.margins.items():
+        if getattr(margin, "parameters", ()):
+            raise ValueError(
+                f"node {name!r}: its margin depends on a PyMC variable, which only PyMC can use"
+            )
+
+
+def add_functions(graph: Graph, values: dict[str, Real], names: Iterable[str]) -> None:
+    """Put the functional nodes ``names``, inputs first, among the arrays of ``values``."""
+    for name in names:
+        function = graph.functions[name]
+        with about(f"node {name!r}"), np.errstate(all="ignore"):
+            values[name] = function.evaluate({key: values[key] for key in function.inputs})
+
+
+class Sampler:
+    """A plan's program for forward draws, and the layout of its frames."""
+
+    def __init__(self, plan: Plan) -> None:
+        graph = self.graph = plan.graph
+        require_fixed_margins(graph)
+
+        def draw(*uniforms: Real) -> list[Real]:
+            chain, values = Chain(plan), {}
+            for name, u in zip(plan.steps, uniforms, strict=True):
+                chain.draw(name, uniform(u))
+                values[name] = graph.margins[name].value(chain[name])
+            return [values[name] for name in graph.margins]
+
+        self.width = len(plan.steps)
+        self.block = block_rows(self.width)
+        self.program = kernel(draw, self.width)
+        self.labelled = {
+            name: pd.CategoricalDtype(list(labels), ordered=True)
+            for name, margin in graph.margins.items()
+            if (labels := getattr(margin, "labels", None)) is not None
+        }
+        self.numeric = [name for name in graph.names if name not in self.labelled]
+        self.columns = pd.Index(self.numeric, dtype=str)
+
+    @staticmethod
+    def of(plan: Plan) -> "Sampler":
+        return plan.cached(Sampler, lambda: Sampler(plan))
+
+    def at_once(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
+        numbers, codes = self._empty(n)
+        self._fill(rng, numbers, codes, slice(0, n))
+        return self._frame(numbers, codes, None)
+
+    def rows(self, stream: Stream, start: int, stop: int, threads: int | None) -> pd.DataFrame:
+        """The rows from ``start`` up to ``stop`` of a stream's sample."""
+        numbers, codes = self._empty(stop - start)
+
+        def job(block: slice) -> None:
+            self._fill(stream.at((start + block.start) * self.width), numbers, codes, block)
+
+        in_blocks(job, stop - start, self.block, threads)
+        return self._frame(numbers, codes, pd.RangeIndex(start, stop))
+
+    def _empty(self, n: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        codes = {
+            name: np.empty(n, pd.Categorical([], dtype=dtype).codes.dtype)
+            for name, dtype in self.labelled.items()
+        }
+        return np.empty((len(self.numeric), n)), codes
+
+    def _fill(
+        self,
+        rng: np.random.Generator,
+        numbers: np.ndarray,
+        codes: dict[str, np.ndarray],
+        block: slice,
+    ) -> None:
+        uniforms = rng.random((block.stop - block.start, self.width)).T
+        if not (codes or self.graph.functions):
+            self.program(uniforms, numbers[:, block])
+        elif uniforms.shape[1]:
+            values = dict(zip(self.graph.margins, self.program(uniforms), strict=True))
+            add_functions(self.graph, values, self.graph.functions)
+            for name, column in [*zip(self.numeric, numbers, strict=True), *codes.items()]:
+                column[block] = values[name]
+
+    def _frame(
+        self, numbers: np.ndarray, codes: dict[str, np.ndarray], index: pd.Index | None
+    ) -> pd.DataFrame:
+        if not codes:
+            return pd.DataFrame(numbers.T, index, self.columns.view(), copy=False)
+        columns: dict[str, Any] = dict(zip(self.numeric, numbers, strict=True))
+        for name, dtype in self.labelled.items():
+            columns[name] = pd.Categorical.from_codes(codes[name], dtype=dtype, validate=False)
+        return pd.DataFrame({name: columns[name] for name in self.graph.names}, index, copy=False)
