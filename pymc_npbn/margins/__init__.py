@@ -1,17 +1,9 @@
 """Margins: the distributions of single nodes."""
 
-from typing import Any
-
 from pymc_npbn.margins.base import Margin, QuantileScale
+from pymc_npbn.margins.empirical import Empirical
+from pymc_npbn.margins.expert import ExpertQuantiles
+from pymc_npbn.margins.foreign import as_margin
+from pymc_npbn.margins.ordinal import Ordinal
 
-
-def as_margin(distribution: Any) -> Margin:
-    """Wrap whatever a user gave as a margin."""
-    if distribution is None:
-        return QuantileScale()
-    if isinstance(distribution, Margin):
-        return distribution
-    raise TypeError(f"cannot use {distribution!r} as a margin")
-
-
-__all__ = ["Margin", "QuantileScale", "as_margin"]
+__all__ = ["Empirical", "ExpertQuantiles", "Margin", "Ordinal", "QuantileScale", "as_margin"]
