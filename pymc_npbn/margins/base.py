@@ -50,6 +50,9 @@ class Margin(ABC):
 
     support: tuple[float, float] = (-np.inf, np.inf)
 
+    labels: tuple[Any, ...] | None = None
+    """The levels of an ordinal node that are not numbers. Each is encoded as its position."""
+
     parameters: tuple[Any, ...] = ()
     """The PyTensor variables that the margin depends on. It must be bound before use."""
 

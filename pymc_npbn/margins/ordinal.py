@@ -42,10 +42,10 @@ class Ordinal(Margin):
             raise ValueError(f"a probability must lie in [0, 1], got {p[~(p >= 0)][0]:g}")
         if not abs(p.sum() - 1) <= 1e-6:
             raise ValueError(f"the probabilities must sum to 1, not {p.sum():.9g}")
-        self.labelled = levels.dtype == object
-        order = np.arange(len(p)) if self.labelled else np.argsort(levels)
+        self.labels = tuple(levels) if levels.dtype == object else None
+        order = np.arange(len(p)) if self.labels else np.argsort(levels)
         self._levels, self.probabilities = levels[order], p[order]
-        self.codes = (order if self.labelled else self._levels).astype(float)
+        self.codes = (order if self.labels else self._levels).astype(float)
         self.support = (float(self.codes[0]), float(self.codes[-1]))
 
         # Entry k is about the first k levels, so it is read at the count that a search gives.
@@ -86,7 +86,7 @@ class Ordinal(Margin):
         return where(take(self._last, count) == x, take(self._log_mass, count), -np.inf)
 
     def encode(self, values: Any) -> np.ndarray:
-        if self.labelled:
+        if self.labels:
             given = np.asarray(values, object)
             places = pd.Index(self._levels, dtype=object).get_indexer(given.ravel())
             codes = np.where(places < 0, np.nan, places).reshape(given.shape)
@@ -102,16 +102,16 @@ class Ordinal(Margin):
         return take(self._last, search(self.codes, x)) == x
 
     def encode_bound(self, value: Any) -> float:
-        return float(self.encode(value)) if self.labelled else super().encode_bound(value)
+        return float(self.encode(value)) if self.labels else super().encode_bound(value)
 
     def decode(self, values: np.ndarray) -> Any:
         values = np.asarray(values)
-        if self.labelled:
+        if self.labels:
             return np.append(self._levels, [None])[np.nan_to_num(values, nan=-1).astype(np.intp)]
         return values if np.isnan(values).any() else values.astype(self._levels.dtype, copy=False)
 
     def column(self, values: np.ndarray) -> Any:
-        if not self.labelled:
+        if not self.labels:
             return self.decode(values)
         codes = np.nan_to_num(values, nan=-1).astype(np.min_scalar_type(-len(self.codes)))
         return pd.Categorical.from_codes(codes, self.levels, ordered=True)
