@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from pymc_npbn.copulas.band import Band, BandMixture, GeneralizedBand
 from pymc_npbn.copulas.base import Family, Pair
+from pymc_npbn.copulas.frank import Frank
 from pymc_npbn.copulas.gaussian import Gaussian
 
-FAMILIES: dict[str, type[Family]] = {family.name: family for family in [Gaussian]}
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in [Gaussian, Frank, Band, BandMixture, GeneralizedBand]
+}
 
 
 def get_family(copula: str | Family, **options: Any) -> Family:
@@ -17,4 +21,14 @@ def get_family(copula: str | Family, **options: Any) -> Family:
     return FAMILIES[copula](**options)
 
 
-__all__ = ["FAMILIES", "Family", "Gaussian", "Pair", "get_family"]
+__all__ = [
+    "FAMILIES",
+    "Band",
+    "BandMixture",
+    "Frank",
+    "GeneralizedBand",
+    "Family",
+    "Gaussian",
+    "Pair",
+    "get_family",
+]

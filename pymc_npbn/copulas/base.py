@@ -1,7 +1,7 @@
 """What a copula family provides."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import Real
@@ -27,12 +27,20 @@ class Pair(ABC):
         """The logarithm of the copula's density."""
 
 
+class Exchangeable(Pair):
+    """A copula that is symmetric in its arguments, so that its two h-functions are one."""
+
+    def parent_given_child(self, a: Prob, v: Prob) -> Prob:
+        return self.child_given_parent(v, a)
+
+
 class Family(ABC):
     """Copulas indexed by Spearman's r. Instances are immutable, and equal if they act alike."""
 
-    name: ClassVar[str]
-    independent_at_zero: ClassVar[bool] = True
-    smooth: ClassVar[bool] = True
+    name: str
+    independent_at_zero: bool = True
+    """Whether r = 0 is independence, as a missing arc is."""
+    smooth: bool = True
     """Whether the density is continuous and positive, so that gradient samplers can use it."""
 
     @abstractmethod

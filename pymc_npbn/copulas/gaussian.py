@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_npbn.copulas.base import Family, Pair
+from pymc_npbn.copulas.base import Exchangeable, Family
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import Real, where
 
@@ -20,7 +20,7 @@ def rank_from_pearson(rho: Real) -> Real:
 
 
 @dataclass(frozen=True)
-class GaussianPair(Pair):
+class GaussianPair(Exchangeable):
     """Scores with correlation ``rho``; ``spread`` is sqrt(1 - rho^2)."""
 
     rho: Real
@@ -28,9 +28,6 @@ class GaussianPair(Pair):
 
     def child_given_parent(self, a: Prob, v: Prob) -> Prob:
         return Prob.from_score((a.score - self.rho * v.score) * (1 / self.spread))
-
-    def parent_given_child(self, a: Prob, v: Prob) -> Prob:
-        return self.child_given_parent(v, a)
 
     def child_from(self, w: Prob, v: Prob) -> Prob:
         return Prob.from_score(self.rho * v.score + self.spread * w.score)
