@@ -16,6 +16,7 @@ from pymc_npbn.copulas.base import Exchangeable
 from pymc_npbn.copulas.signed import SignedFamily
 from pymc_npbn.copulas.spearman import look_up
 from pymc_npbn.numerics.prob import TINY, Prob
+from pymc_npbn.numerics.roots import bisect
 from pymc_npbn.numerics.tables import Table
 from pymc_npbn.tape import Real, where
 
@@ -138,11 +139,8 @@ def _least_information() -> Table:
     root = np.linspace(0, 1, 258)
     gap = root[1:-1] ** 2
     r = 1 - gap
-    low, high = np.log(gap) - 4 * r / gap, np.log(gap)
-    for _ in range(40):
-        log_p = (low + high) / 2
-        rising = _information_slope(log_p, gap) > 0
-        low, high = np.where(rising, low, log_p), np.where(rising, log_p, high)
+    most = np.log(gap)
+    log_p = bisect(lambda x: _information_slope(x, gap), most - 4 * r / gap, most, 40)
     return Table(CubicSpline(root, CubicSpline(root[1:-1], log_p * gap / r)(root)))
 
 

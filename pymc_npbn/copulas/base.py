@@ -23,6 +23,10 @@ class Pair(ABC):
         """The a at which `child_given_parent` is ``w``."""
 
     @abstractmethod
+    def parent_from(self, w: Prob, a: Prob) -> Prob:
+        """The v at which `parent_given_child` is ``w``."""
+
+    @abstractmethod
     def log_density(self, a: Prob, v: Prob) -> Real:
         """The logarithm of the copula's density."""
 
@@ -32,6 +36,9 @@ class Exchangeable(Pair):
 
     def parent_given_child(self, a: Prob, v: Prob) -> Prob:
         return self.child_given_parent(v, a)
+
+    def parent_from(self, w: Prob, a: Prob) -> Prob:
+        return self.child_from(w, a)
 
 
 class Family(ABC):
@@ -46,6 +53,9 @@ class Family(ABC):
     @abstractmethod
     def at(self, r: Real) -> Pair:
         """The copula with correlation ``r``: a float in [-1, 1], an array or a traced symbol."""
+
+    def check(self, r: Real) -> None:  # noqa: B027 - the built-in families reach every r
+        """Raise ValueError if no member of the family has the correlation ``r``."""
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that rebuild this family, as JSON data."""

@@ -8,6 +8,7 @@ from scipy import special
 from pymc_npbn.copulas.base import Exchangeable
 from pymc_npbn.copulas.signed import SignedFamily
 from pymc_npbn.copulas.spearman import RankMap
+from pymc_npbn.numerics.logs import softplus
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import Real
 
@@ -38,7 +39,7 @@ class FrankPair(Exchangeable):
         theta = self.theta
         odds = w.lower / (w.upper + w.lower * np.exp(-theta * v.upper))
         exponent = theta * v.lower + np.log(odds) + np.log(-np.expm1(-theta))
-        return np.logaddexp(exponent, 0.0) * (1.0 / theta)
+        return softplus(exponent) * (1.0 / theta)
 
     def log_density(self, a: Prob, v: Prob) -> Real:
         below, above, exponent = self._odds(a, v)

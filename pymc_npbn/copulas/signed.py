@@ -61,6 +61,10 @@ class Reflected(Pair):
     def child_from(self, w: Prob, v: Prob) -> Prob:
         return self.pair.child_from(*self._inner(w, v)).flipped_if(self.child)
 
+    def parent_from(self, w: Prob, a: Prob) -> Prob:
+        a, w = self._inner(a, w)
+        return self.pair.parent_from(w, a).flipped_if(self.parent)
+
     def log_density(self, a: Prob, v: Prob) -> Real:
         return self.pair.log_density(*self._inner(a, v))
 

@@ -22,6 +22,13 @@ def unit_rule(size: int) -> tuple[Prob, np.ndarray]:
     return u, weights / weights.sum()
 
 
+def power_rule(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes log t and weights on (0, 1), a column for each theta, for integrands in t^theta."""
+    p, weights = unit_rule(41)
+    log_t = p.log_lower[:, None] / (theta + 1)
+    return log_t, (weights / p.lower)[:, None] * np.exp(log_t) / (theta + 1)
+
+
 class RankMap:
     """Inverts Spearman's r as a function of a strength that runs from 0 to infinity.
 
