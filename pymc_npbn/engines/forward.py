@@ -4,7 +4,7 @@ Row i takes its innovations from places i*d to (i+1)*d of one PCG64 stream, whic
 place. So a seed gives the same rows whatever the threads, chunks or partitions.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from pymc_npbn.engines.parallel import block_rows, in_blocks, whole_number
-from pymc_npbn.errors import about
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.spec.formula import evaluate_functions
 from pymc_npbn.spec.graph import Graph
 from pymc_npbn.tape import Real, kernel
 
@@ -120,18 +120,10 @@ def uniform(u: Real) -> Prob:
 def require_fixed_margins(graph: Graph) -> None:
     """Refuse margins whose parameters have no values outside a PyMC model."""
     for name, margin in graph.margins.items():
-        if getattr(margin, "parameters", ()):
+        if margin.parameters:
             raise ValueError(
                 f"node {name!r}: its margin depends on a PyMC variable, which only PyMC can use"
             )
-
-
-def add_functions(graph: Graph, values: dict[str, Real], names: Iterable[str]) -> None:
-    """Put the functional nodes ``names``, inputs first, among the arrays of ``values``."""
-    for name in names:
-        function = graph.functions[name]
-        with about(f"node {name!r}"), np.errstate(all="ignore"):
-            values[name] = function.evaluate({key: values[key] for key in function.inputs})
 
 
 class Sampler:
@@ -151,12 +143,13 @@ class Sampler:
         self.width = len(plan.steps)
         self.block = block_rows(self.width)
         self.program = kernel(draw, self.width)
-        self.labelled = {
-            name: pd.CategoricalDtype(list(labels), ordered=True)
+        # An empty column of each discrete node shows its type: categorical, integer or boolean.
+        self.discrete = {
+            name: margin.column(np.empty(0))
             for name, margin in graph.margins.items()
-            if (labels := getattr(margin, "labels", None)) is not None
+            if margin.discrete
         }
-        self.numeric = [name for name in graph.names if name not in self.labelled]
+        self.numeric = [name for name in graph.names if name not in self.discrete]
         self.columns = pd.Index(self.numeric, dtype=str)
 
     @staticmethod
@@ -180,8 +173,8 @@ class Sampler:
 
     def _empty(self, n: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         codes = {
-            name: np.empty(n, pd.Categorical([], dtype=dtype).codes.dtype)
-            for name, dtype in self.labelled.items()
+            name: np.empty(n, getattr(column, "codes", column).dtype)
+            for name, column in self.discrete.items()
         }
         return np.empty((len(self.numeric), n)), codes
 
@@ -197,7 +190,8 @@ class Sampler:
             self.program(uniforms, numbers[:, block])
         elif uniforms.shape[1]:
             values = dict(zip(self.graph.margins, self.program(uniforms), strict=True))
-            add_functions(self.graph, values, self.graph.functions)
+            with np.errstate(all="ignore"):
+                values = evaluate_functions(self.graph, values)
             for name, column in [*zip(self.numeric, numbers, strict=True), *codes.items()]:
                 column[block] = values[name]
 
@@ -207,6 +201,8 @@ class Sampler:
         if not codes:
             return pd.DataFrame(numbers.T, index, self.columns.view(), copy=False)
         columns: dict[str, Any] = dict(zip(self.numeric, numbers, strict=True))
-        for name, dtype in self.labelled.items():
-            columns[name] = pd.Categorical.from_codes(codes[name], dtype=dtype, validate=False)
+        for name, column in self.discrete.items():
+            columns[name] = codes[name]
+            if isinstance(column, pd.Categorical):
+                columns[name] = column.from_codes(codes[name], dtype=column.dtype, validate=False)
         return pd.DataFrame({name: columns[name] for name in self.graph.names}, index, copy=False)

@@ -24,6 +24,13 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(float(value))
 
 
+def positive_share(name: str, value: Any) -> float:
+    """Check a tolerance or a probability that a user gave."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, got {value!r}")
+    return float(value)
+
+
 def block_rows(width: int) -> int:
     """Rows per block, at ``width`` numbers per row: a multiple of the kernel's own blocks."""
     return max(1, BLOCK_VALUES // max(width, 1) // 256) * 256

@@ -54,6 +54,11 @@ def _from_array(rows: Any, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(array, columns=list(names), copy=False)
 
 
+def is_lazy(rows: Any) -> bool:
+    """Whether ``rows`` is a Dask collection, judged without importing Dask."""
+    return hasattr(type(rows), "__dask_graph__") and hasattr(rows, "map_partitions")
+
+
 def rows_of(graph: Graph, rows: Any) -> pd.DataFrame:
     """`as_frame` for a network. An array may leave out the functional nodes."""
     if isinstance(rows, pd.DataFrame) or not graph.functions:
@@ -90,6 +95,8 @@ def _without_na(column: Any) -> np.ndarray:
     return column.astype(object).to_numpy(na_value=np.nan)
 
 
-def stacked(columns: Sequence[np.ndarray], rows: slice | np.ndarray) -> np.ndarray:
+def stacked(columns: Sequence[np.ndarray], rows: slice) -> np.ndarray:
     """Some rows of the columns, as a kernel takes them."""
-    return np.array([column[rows] for column in columns])
+    return np.array([column[rows] for column in columns], float).reshape(
+        len(columns), rows.stop - rows.start
+    )

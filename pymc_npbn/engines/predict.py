@@ -1,0 +1,210 @@
+"""The distribution of some nodes given each row of a table."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_npbn.engines.forward import require_fixed_margins
+from pymc_npbn.engines.latent.cells import Cells, distinct
+from pymc_npbn.engines.latent.pieces import FARTHEST, sources
+from pymc_npbn.engines.latent.summary import Question, summarise
+from pymc_npbn.engines.parallel import block_rows, positive_share
+from pymc_npbn.engines.table import encode_columns, is_lazy, rows_of, stacked
+from pymc_npbn.errors import ConvergenceError, about
+from pymc_npbn.margins import Empirical, Margin
+from pymc_npbn.plan import Plan
+from pymc_npbn.spec.evidence import resolve
+from pymc_npbn.spec.graph import Graph
+
+
+def predict(
+    plan: Plan,
+    rows: Any,
+    targets: str | Sequence[str] | None = None,
+    *,
+    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+    tolerance: float = 0.01,
+    threads: int | None = None,
+    mcmc: Callable[..., Any] | None = None,
+) -> pd.DataFrame:
+    """The mean and quantiles of other nodes, with each row as its own evidence.
+
+    The result is deterministic, and a row's does not depend on the other rows.
+
+    Parameters
+    ----------
+    rows
+        A DataFrame, dict or Series whose columns are nodes, or a Dask frame. Blanks are
+        unobserved.
+    targets
+        The nodes to predict; by default all that some row does not give. Where a row gives a
+        target, that value is the prediction: drop the column to predict it from the others.
+    quantiles
+        The probabilities to report.
+    tolerance
+        Where there is no closed form, the standard error allowed in a mean, as a share of the
+        target's standard deviation. The default is as good as 10,000 independent draws.
+    threads
+        By default a large job uses all cores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With the rows' index. ``result[target]`` has the columns ``mean``, ``5%``, ``50%`` and
+        ``95%``. If some column has an empirical margin, ``result["beyond_range"]`` is True in the
+        rows where a value lay beyond that margin's range and took the extreme rank.
+    """
+    graph, lazy = plan.graph, is_lazy(rows)
+    require_fixed_margins(graph)
+    if lazy:
+        from pymc_npbn.engines.partitioned import lazy_predict
+
+        options = {"quantiles": quantiles, "tolerance": tolerance, "mcmc": mcmc}
+        return lazy_predict(plan, rows, targets, threads=threads or 1, **options)
+
+    frame = rows_of(graph, rows)
+    for name in frame.columns:
+        with about(f"column {name!r}"):
+            graph.require([name])
+    margins = {name: margin for name, margin in graph.margins.items() if name in frame.columns}
+    columns = dict(zip(margins, encode_columns(frame, margins), strict=True))
+    _check_functions(graph, frame, columns)
+    question = Question(
+        _targets(graph, columns, targets),
+        _levels(quantiles),
+        positive_share("tolerance", tolerance),
+        threads,
+    )
+
+    summary = np.empty((len(question.targets), 1 + len(question.levels), len(frame)))
+    size = 16 * block_rows(len(columns) + len(question.targets))
+    for start in range(0, len(frame), size):
+        block = slice(start, min(start + size, len(frame)))
+        values, labels = stacked(list(columns.values()), block), frame.index[block]
+        # Tables of levels repeat themselves.
+        repeats = all(margin.discrete for margin in margins.values())
+        first, kind = distinct(values) if repeats else (slice(None), slice(None))
+        cells = Cells(plan, list(margins), values[:, first])
+        summary[..., block] = _answer(cells, labels[first], question, mcmc)[..., kind]
+    return _frame(graph, summary, question, frame.index, _beyond_range(margins, columns))
+
+
+def _targets(graph: Graph, columns: dict[str, np.ndarray], targets: Any) -> list[str]:
+    if targets is None:
+        targets = [n for n in graph.names if n not in columns or np.isnan(columns[n]).any()]
+        if not targets:
+            raise ValueError("the rows give every node, so there is nothing to predict")
+    targets = [targets] if isinstance(targets, str) else list(dict.fromkeys(targets))
+    if not targets:
+        raise ValueError("targets must name at least one node")
+    graph.require(targets)
+    return targets
+
+
+def _levels(quantiles: Any) -> np.ndarray:
+    levels = [positive_share("a quantile", level) for level in np.atleast_1d(quantiles).tolist()]
+    if not levels:
+        raise ValueError("quantiles must hold at least one probability")
+    return np.array(list(dict.fromkeys(levels)))
+
+
+def _check_functions(graph: Graph, frame: pd.DataFrame, columns: dict[str, np.ndarray]) -> None:
+    """A functional node's column is harmless only where its inputs are there too."""
+    for name in graph.functions:
+        if name in frame.columns:
+            given = frame[name].notna().to_numpy()
+            for source in sources(graph, [name]):
+                if np.isnan(
+                    columns.get(source, np.nan) * given, where=given, out=given * False
+                ).any():
+                    raise ValueError(
+                        f"column {name!r}: a functional node cannot be observed at a value while "
+                        f"its input {source!r} is blank; drop the column, or use condition"
+                    )
+
+
+def _answer(cells: Cells, labels: pd.Index, question: Question, mcmc: Any) -> np.ndarray:
+    summary = np.full((len(question.targets), 1 + len(question.levels), len(labels)), np.nan)
+    with np.errstate(all="ignore"):
+        _check_evidence(cells, labels)
+        undone = summarise(cells, question, summary)
+    for row, names in undone.items():
+        try:
+            with about(f"row {labels[row]}"):
+                posterior = _condition(cells, row, question.tolerance, mcmc)
+        except ConvergenceError as error:
+            raise ConvergenceError(f"row {labels[row]}: {error}") from error
+        for name in names:
+            margin, draws = cells.plan.graph.margins.get(name), posterior[name].to_numpy().ravel()
+            draws = margin.encode(draws) if margin and draws.dtype.kind in "OU" else draws * 1.0
+            found = np.quantile(draws, question.levels, method="inverted_cdf")
+            summary[question.targets.index(name), :, row] = draws.mean(), *found
+    return summary
+
+
+def _stated(margin: Margin, x: float) -> Any:
+    """An encoded cell as evidence for `resolve`."""
+    return margin.decode(np.array([np.clip(x, *margin.support) if _clamps(margin) else x])).item()
+
+
+def _check_evidence(cells: Cells, labels: pd.Index) -> None:
+    """Find impossible cells on arrays, and leave it to `resolve` to say what is wrong."""
+    graph = cells.plan.graph
+    for k, name in enumerate(cells.names):
+        margin, x = graph.margins[name], cells.values[k]
+        suspect = np.isinf(x)
+        if not (_clamps(margin) and margin.has_atoms and not margin.fitted_tails):
+            suspect |= ~(cells.log_density[k] > -np.inf)
+            suspect |= np.maximum(cells.lower[k], -cells.upper[k]) > FARTHEST
+        for row in np.flatnonzero(suspect & ~cells.blank[k]):
+            with about(f"row {labels[row]}"):
+                resolve(graph, {name: _stated(margin, x[row]) if np.isfinite(x[row]) else x[row]})
+
+
+def _condition(cells: Cells, row: int, tolerance: float, mcmc: Any) -> Any:
+    from pymc_npbn.engines.condition import condition
+
+    margins = cells.plan.graph.margins
+    cells_of_row = zip(cells.names, cells.values[:, row], strict=True)
+    given = {name: _stated(margins[name], x) for name, x in cells_of_row if not np.isnan(x)}
+    options = {"chains": 4, "random_seed": 0, "progressbar": False, "mcmc": mcmc}
+    return condition(
+        cells.plan, given, draws=max(1000, int(0.25 / tolerance**2)), **options
+    ).posterior
+
+
+def _clamps(margin: Margin) -> bool:
+    return isinstance(margin, Empirical)
+
+
+def _beyond_range(margins: dict[str, Margin], columns: dict[str, np.ndarray]) -> np.ndarray | None:
+    beyond = None
+    for name, margin in margins.items():
+        if _clamps(margin):
+            outside = (columns[name] < margin.support[0]) | (columns[name] > margin.support[1])
+            beyond = outside if beyond is None else beyond | outside
+    return beyond
+
+
+def _frame(
+    graph: Graph,
+    summary: np.ndarray,
+    question: Question,
+    index: pd.Index,
+    beyond: np.ndarray | None,
+) -> pd.DataFrame:
+    statistics = ["mean", *(f"{100 * level:.10g}%" for level in question.levels)]
+    columns: dict[tuple[str, str], Any] = {}
+    for name, target in zip(question.targets, summary, strict=True):
+        margin = graph.margins.get(name)
+        quantiles = map(margin.column, target[1:]) if margin and margin.labels else target[1:]
+        keys = [(name, statistic) for statistic in statistics]
+        columns.update(zip(keys, [target[0], *quantiles], strict=True))
+    if beyond is not None:
+        flag = "beyond_range"
+        while flag in question.targets:
+            flag += "_"
+        columns[flag, ""] = beyond
+    return pd.DataFrame(columns, index, copy=False)
