@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_undefined
 from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
 from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.rewriting.basic import out2in
 from pytensor.link.numba.dispatch.basic import (
     generate_fallback_impl,
     register_funcify_and_cache_key,
 )
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.rewriting.basic import register_specialize
 
 from pymc_npbn import tape
 from pymc_npbn.bayes.native import over_rows
@@ -121,9 +122,9 @@ class Formula(Op):
         return gradients
 
     def __getstate__(self) -> dict[str, Any]:
+        state = {key: value for key, value in vars(self).items() if key != "kernel"}
         # A trace pickles where a closure would not.
-        state = {"function": self.trace or self.function, "trace": self.trace, "_pullbacks": {}}
-        return {key: value for key, value in vars(self).items() if key != "kernel"} | state
+        return state | {"function": state.get("trace") or self.function, "_pullbacks": {}}
 
     def __str__(self) -> str:
         return self.name
@@ -182,7 +183,6 @@ def _vectorize(op: Formula, node: Apply, *batched: TensorVariable) -> list[Tenso
     return op(*aligned)
 
 
-@register_specialize
 @node_rewriter([Formula])
 def drop_unused_results(fgraph: FunctionGraph, node: Apply) -> dict[Any, Any] | None:
     """Spare the work for results that nobody reads, such as the gradient in the data."""
@@ -193,6 +193,10 @@ def drop_unused_results(fgraph: FunctionGraph, node: Apply) -> dict[Any, Any] | 
     function = partial(_select, op.trace, used)
     outputs = Formula(function, op.arity, len(used), op.name)(*node.inputs)
     return {node.outputs[k]: output for k, output in zip(used, outputs, strict=True)}
+
+
+# After the fusion of scalar formulas, which does the same for them in one go.
+optdb.register("npbn_drop_unused_results", out2in(drop_unused_results), "fast_run", position=3.6)
 
 
 def _select(trace: tape.Trace, used: Sequence[int], *inputs: Real) -> list[Real]:
