@@ -1,0 +1,54 @@
+"""The field's way to a graph, after Hanea and others (2010)."""
+
+import numpy as np
+from scipy import special
+
+from pymc_npbn.learning.search import Rules, members, toggles
+
+
+def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[int]]:
+    """Join the most correlated pairs until the determinant test passes, then prune small arcs.
+
+    Arcs follow the order ``rules.start``. A network's determinant is the product of its nodes'
+    residual variances, so each arc's effect on it is known without building the network.
+    """
+    size, place = len(pearson), np.argsort(rules.start)
+    parents = [members(bits) for bits in rules.required]
+    logs = np.array([toggles(pearson, k, parents[k])[0] for k in range(size)])
+    ceiling = np.linalg.slogdet(pearson)[1] + _allowance(pearson, rows)
+
+    for flat in np.argsort(-abs(pearson), axis=None).tolist():
+        if logs.sum() <= ceiling:
+            break
+        parent, child = divmod(flat, size)
+        barred = rules.forbidden[child] >> parent & 1 or len(parents[child]) >= rules.max_parents
+        if place[parent] < place[child] and not barred and parent not in parents[child]:
+            parents[child].append(parent)
+            logs[child] = toggles(pearson, child, parents[child])[0]
+
+    def losses(child: int) -> np.ndarray:
+        loss = np.full(size, np.inf)
+        free = [k for k in parents[child] if not rules.required[child] >> k & 1]
+        loss[free] = toggles(pearson, child, parents[child])[1][free]
+        return loss
+
+    table, slack = np.array([losses(k) for k in range(size)]), ceiling - logs.sum()
+    # An arc within the noise of a zero costs the test nothing that it could detect.
+    while (smallest := table.min()) <= max(slack, 4 / rows):
+        child, parent = divmod(int(table.argmin()), size)
+        parents[child].remove(parent)
+        table[child], slack = losses(child), slack - smallest
+    return parents
+
+
+def _allowance(pearson: np.ndarray, rows: float) -> float:
+    """How far below a network's log-determinant the lower end of its central 90% band lies.
+
+    Wishart's distribution gives the mean of a sample's log-determinant, and its variance under
+    independence; correlations add the last term.
+    """
+    halves = np.maximum(rows - 1 - np.arange(len(pearson)), 1) / 2
+    bias = np.sum(special.digamma(halves[0]) - special.digamma(halves))
+    variance = np.sum(special.polygamma(1, halves) - special.polygamma(1, halves[0]))
+    variance += 2 * (np.sum(pearson**2) - len(pearson)) / rows
+    return float(bias + special.ndtri(0.95) * np.sqrt(variance))

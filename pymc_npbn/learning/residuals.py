@@ -1,0 +1,90 @@
+"""Checks along the chain of copulas: each arc's r and family, and each implied independence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pymc_npbn.copulas.gaussian import rank_from_pearson
+from pymc_npbn.learning.pairs import Sample, automatic_families
+from pymc_npbn.learning.ranks import normal_scores
+from pymc_npbn.numerics.prob import Prob
+from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.plan.steps import Link
+
+
+def observed_chain(plan: Plan, names: Sequence[str], scores: np.ndarray) -> Chain:
+    """A run of the plan with every node at its column's scores."""
+    chain = Chain(plan)
+    for name, column in zip(names, scores, strict=True):
+        chain.fix(name, Prob.from_score(column))
+    return chain
+
+
+def check_arcs(chain: Chain) -> pd.DataFrame:
+    """Refit each arc that has a fixed r, in its own family and in the usual others."""
+    links = [link for step in chain.plan.steps.values() for link in step.links]
+    columns = "parent child copula r r_data standard_error p_r best best_r gain p_family"
+    rows = [_check_arc(chain, link) for link in links if link.pair is not None]
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def _check_arc(chain: Chain, link: Link) -> list:
+    arc = link.arc
+    assert arc is not None
+    sample = Sample(chain.get(link.before).lower, chain.get(link.parent).lower)
+    own, rows = sample.estimate(arc.family), len(sample.a)
+    error = max(sample.influence(arc.family, own.r).std() / np.sqrt(rows), 1e-12)
+    if link.perfect:
+        p_r = float(np.array_equal(np.argsort(sample.a), np.argsort(arc.r * sample.v)))
+    else:
+        distance = abs(np.arctanh(own.r) - np.arctanh(arc.r)) * (1 - own.r**2) / error
+        p_r = 2 * special.stdtr(rows - 2, -distance)
+    row = [arc.parent, arc.child, repr(arc.family), arc.r, own.r, error, p_r]
+    if not arc.family.smooth:  # rank noise puts a few rows outside a true band
+        return [*row, None, np.nan, np.nan, np.nan]
+    rivals = [family for family in automatic_families() if family != arc.family]
+    best = own
+    for family in rivals:
+        found = sample.estimate(family, best.log_likelihood)
+        best = found if found.log_likelihood > best.log_likelihood else best
+    # Under the true family, a rival's likelihood ratio has mean 1, so it exceeds t at most 1 / t
+    # of the time.
+    gain = best.log_likelihood - own.log_likelihood
+    return [*row, repr(best.family), best.r, gain, min(1.0, len(rivals) * np.exp(-gain))]
+
+
+def check_independences(chain: Chain, names: Sequence[str]) -> pd.DataFrame:
+    """Test each node against each other that is neither its parent nor its descendant.
+
+    The graph says that the node's innovation is independent of them all. Each is cleared of its
+    linear dependence on the parents, and the mean product is studentised (Shah and Peters, 2020).
+    """
+    plan, place = chain.plan, {name: k for k, name in enumerate(names)}
+    scores = np.array([chain[name].score for name in names])
+    scores -= scores.mean(axis=1, keepdims=True)
+    rows = scores.shape[1]
+    ancestry = np.eye(len(names), dtype=bool)
+    for name, step in plan.steps.items():
+        ancestry[place[name]] |= ancestry[[place[p] for p in step.parents]].any(axis=0)
+    table = []
+    for name, step in plan.steps.items():
+        parents = [link.arc.parent for link in step.links if link.arc is not None]
+        given = [place[parent] for parent in parents]
+        others = np.setdiff1d(np.flatnonzero(~ancestry[:, place[name]]), given)
+        if step.perfect_arc or not len(others):
+            continue
+        innovation = normal_scores(chain.innovation(name, chain[name]).score)
+        cleared = np.vstack([innovation - innovation.mean(), scores[others]])
+        basis = np.linalg.qr(scores[given].T)[0]
+        cleared -= (cleared @ basis) @ basis.T
+        own, rest = cleared[0], cleared[1:]
+        total, squares = rest @ own, rest * rest
+        with np.errstate(invalid="ignore", divide="ignore"):
+            r = rank_from_pearson(total / np.sqrt(squares.sum(axis=1) * (own @ own)))
+            z = total / np.sqrt(squares @ own**2 * rows / max(rows - len(given) - 1, 1))
+        for k, found in zip(others, np.nan_to_num([r, z]).T, strict=True):
+            table.append([name, names[k], tuple(parents), *found, 2 * special.ndtr(-abs(found[1]))])
+    frame = pd.DataFrame(table, columns=["node", "other", "given", "r", "z", "p"])
+    return frame.sort_values("r", key=abs, ascending=False, ignore_index=True)
