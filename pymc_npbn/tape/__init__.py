@@ -5,6 +5,7 @@ differentiated, and assembled into a `Program` for one precompiled Numba kernel.
 """
 
 from pymc_npbn.tape.gradient import gradient
+from pymc_npbn.tape.hoist import hoist
 from pymc_npbn.tape.program import Kernel, Program, assemble, kernel
 from pymc_npbn.tape.trace import (
     Real,
@@ -28,6 +29,7 @@ __all__ = [
     "assemble",
     "frozen",
     "gradient",
+    "hoist",
     "kernel",
     "search",
     "take",

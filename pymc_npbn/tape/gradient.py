@@ -1,15 +1,28 @@
 """Reverse-mode derivatives, recorded on the same tape as the formula."""
 
 from collections.abc import Callable, Sequence
+from math import isfinite
 
 import numpy as np
 
-from pymc_npbn.tape.trace import PRIMITIVES, Real, Var, where
+from pymc_npbn.tape.trace import PRIMITIVES, Real, Tape, Var, where
 
-# A product in which zero beats infinity and NaN, so that the branch that `where` did not take
-# cannot spoil a derivative.
-_chain = PRIMITIVES["chain"]
 _ROOT_TWO_PI = float(np.sqrt(2 * np.pi))
+
+
+def _chain(a: Real, b: Real) -> Real:
+    """A product in which zero beats infinity and NaN.
+
+    So the branch that `where` did not take cannot spoil a derivative.
+    """
+    if any(isinstance(x, float) and isfinite(x) for x in (a, b)) and Var in (type(a), type(b)):
+        return a * b
+    return PRIMITIVES["chain"](a, b)
+
+
+def _operand(tape: Tape, index: int) -> Real:
+    op, _, data = tape.nodes[index]
+    return np.float64(data) if op == "constant" else Var(tape, index)
 
 
 def _split(g: Real, first: Real) -> tuple[Real, Real]:
@@ -70,7 +83,7 @@ def gradient(
     for index in reversed(span):
         if index in adjoint and index not in sources:
             op, reads, _ = tape.nodes[index]
-            operands = [Var(tape, k) for k in reads]
+            operands = [_operand(tape, k) for k in reads]
             parts = _RULES[op](adjoint[index], Var(tape, index), *operands)
             for k, part in zip(reads, parts, strict=False):
                 if k in moving:

@@ -293,11 +293,16 @@ def trace(function: Callable[..., Sequence[Real]], arity: int) -> Trace:
     with np.errstate(all="ignore"):
         results = function(*[tape.input(k) for k in range(arity)])
     outputs = [tape.symbol(result).index for result in results]
+    return pruned(tape.nodes, arity, outputs)
+
+
+def pruned(nodes: Sequence[Node], arity: int, outputs: Sequence[int]) -> Trace:
+    """The trace of the nodes that ``outputs`` need."""
     needed = set(outputs)
-    for index in range(len(tape.nodes) - 1, -1, -1):
+    for index in range(len(nodes) - 1, -1, -1):
         if index in needed:
-            needed.update(tape.nodes[index][1])
+            needed.update(nodes[index][1])
     place = {index: k for k, index in enumerate(sorted(needed))}
-    kept = (tape.nodes[index] for index in place)
-    nodes = tuple((op, tuple([place[k] for k in reads]), data) for op, reads, data in kept)
-    return Trace(nodes, arity, tuple(place[index] for index in outputs))
+    kept = (nodes[index] for index in place)
+    renumbered = tuple((op, tuple([place[k] for k in reads]), data) for op, reads, data in kept)
+    return Trace(renumbered, arity, tuple(place[index] for index in outputs))
