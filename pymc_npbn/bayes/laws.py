@@ -57,6 +57,10 @@ class Law(ABC):
         """The normal score that `density` needs beside the tensor ``x``."""
         return x
 
+    def log_density(self, x: Any, given: Sequence[Any]) -> Any:
+        """The log-density of the tensor ``x``."""
+        return self.density(x, self.score_of(x, given), *given)[0]
+
 
 class NormalScores(Margin):
     """The margin of a node's normal score."""
@@ -145,12 +149,12 @@ class Node(Law):
             chain.fix(parent, Prob.from_score(score))
         return chain
 
-    def own[T](self, given: Sequence[T]) -> Sequence[T]:
+    def _own[T](self, given: Sequence[T]) -> Sequence[T]:
         """The margin's parameters."""
         return given[len(given) - len(self.margin.parameters) :]
 
     def _bind(self, given: Sequence[Real]) -> tuple[Chain, Margin, Bounds]:
-        margin = bind(self.margin, self.own(given))
+        margin = bind(self.margin, self._own(given))
         lower, upper = (
             bound and (cdf if bound.in_units else Prob.from_score)(bound.number)
             for bound, cdf in zip(self.limits, (margin.below, margin.up_to), strict=True)
@@ -158,7 +162,7 @@ class Node(Law):
         return self._chain(given), margin, (lower, upper)
 
     def score_of(self, x: Any, given: Sequence[Any]) -> Any:
-        return self.score(x, *self.own(given))[0]
+        return self.score(x, *self._own(given))[0]
 
     def _score(self, x: Real, *parameters: Real) -> list[Real]:
         return [bind(self.margin, parameters).quantile(x).score]
@@ -175,6 +179,11 @@ class Node(Law):
         chain, margin, _ = self._bind(given)
         chain.draw_between(self.name, Prob.from_score(z), margin.below(x), margin.up_to(x))
         return [chain[self.name].score]
+
+    def anywhere_in_level(self, x: Real, z: Real, *given: Real) -> list[Real]:
+        """As `inside_level`, but whatever the parents are."""
+        margin = self._bind(given)[1]
+        return [between(margin.below(x), margin.up_to(x), Prob.from_score(z))[0].score]
 
     def _chance(self, _: Real, *given: Real) -> list[Real]:
         chain, _, bounds = self._bind(given)

@@ -17,6 +17,7 @@ from pymc.blocking import RaveledVars
 from pymc.exceptions import SamplingError
 from pymc.pytensorf import compile as compile_function
 from pymc.pytensorf import join_nonshared_inputs, make_shared_replacements
+from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.arraystep import ArrayStepShared
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
@@ -87,7 +88,7 @@ class BlockSlice(ArrayStepShared):
         variables = [*model.basic_RVs, *model.potentials]
         self._names = [variable.name for variable in variables]
         totals = [pt.as_tensor(term, allow_xtensor_conversion=True).sum() for term in terms]
-        outputs = pt.stack([pt.add(0.0, *totals), *_faults(model, variables, terms)])
+        outputs = pt.stack([pt.add(0.0, *totals), *_faults(model, variables, terms, totals)])
         (outputs,), joined = join_nonshared_inputs(point, [outputs], values, shared)
         self._function = compile_function([joined], outputs, **(compile_kwargs or {}))
         self._function.trust_input = True
@@ -204,15 +205,17 @@ def _fault(logp: Real, miss: Real) -> list[Real]:
     return [where(np.isfinite(logp), 0.0, 1.0 + distance)]
 
 
-def _faults(model: pm.Model, variables: Sequence[Any], terms: Sequence[Any]) -> list[Any]:
+def _faults(
+    model: pm.Model, variables: list[Any], terms: list[Any], totals: list[Any]
+) -> list[Any]:
     """For each term, zero if it is finite, else more the further an interval is missed."""
     events = [v for v in variables if isinstance(getattr(v.owner.op, "law", None), Event)]
     distances = model.replace_rvs_by_values([event.owner.inputs[-1] for event in events])
     misses = dict(zip(events, distances, strict=True))
     return [
-        apply(_fault, pt.as_tensor(term, allow_xtensor_conversion=True), misses.get(v, 0))[0].sum()
-        for v, term in zip(variables, terms, strict=True)
+        apply(_fault, term if v in misses else total, misses.get(v, 0.0))[0].sum()
+        for v, term, total in zip(variables, terms, totals, strict=True)
     ]
 
 
-pm.STEP_METHODS.append(BlockSlice)
+STEP_METHODS.append(BlockSlice)

@@ -10,7 +10,15 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.abstract import ValuedRV, _icdf, _logccdf, _logcdf, _logprob, valued_rv
+from pymc.logprob.abstract import (
+    MeasurableOp,
+    ValuedRV,
+    _icdf,
+    _logccdf,
+    _logcdf,
+    _logprob,
+    valued_rv,
+)
 from pymc.logprob.rewriting import cleanup_ir_rewrites_db, early_measurable_ir_rewrites_db
 from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
@@ -24,9 +32,7 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from pymc_npbn.bayes.laws import Law, Node, Part
 from pymc_npbn.bayes.op import apply
-from pymc_npbn.bayes.parameters import bind
-from pymc_npbn.numerics.prob import Prob, between
-from pymc_npbn.tape import Real
+from pymc_npbn.numerics.prob import Prob
 
 
 class LawRV(SymbolicRandomVariable):
@@ -62,7 +68,7 @@ def random_variable(
 @_logprob.register(LawRV)
 def _logp(op: LawRV, values: Sequence[Any], _: Any, size: Any, *given: Any, **__: Any) -> Any:
     (x,) = values
-    return op.law.density(x, op.law.score_of(x, given), *given)[0]
+    return op.law.log_density(x, given)
 
 
 def _cdf(law: Law, x: Any, given: Sequence[Any]) -> list[TensorVariable]:
@@ -101,10 +107,10 @@ class ToInnovation(Transform):
         self.law = law
 
     def forward(self, value: Any, *inputs: Any) -> TensorVariable:
-        drawn = value.owner
-        if drawn and drawn.op is self.law.draw and tuple(drawn.inputs[1:]) == inputs[2:]:
-            if drawn.inputs[0].type == value.type:  # as for the initial point: nothing to compute
-                return drawn.inputs[0]
+        if value.owner and value.owner.op is self.law.draw:
+            z, *given = value.owner.inputs
+            if tuple(given) == inputs[2:] and z.type == value.type:
+                return z  # as for the initial point, which then costs nothing to compute
         return _cdf(self.law, value, inputs[2:])[0]
 
     def backward(self, value: Any, *inputs: Any) -> TensorVariable:
@@ -152,28 +158,35 @@ def keep_score(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     if _role(x) == "draw" and x.owner.op.law.score is law.score:
         return [node.outputs[0].type.filter_variable(x.owner.outputs[1])]
     # `pymc.do` gives the node's name to its new value. The parents then have no say in the level.
-    if node.op.role == "inside_level" and isinstance(x, SharedVariable | Constant):
-        if x.name == law.label:
-
-            def anywhere(x: Real, z: Real, *given: Real) -> list[Real]:
-                margin = bind(law.margin, law.own(given))
-                return [between(margin.below(x), margin.up_to(x), Prob.from_score(z))[0].score]
-
-            return apply(anywhere, *node.inputs)
+    is_set = isinstance(x, SharedVariable | Constant) and x.name == law.label
+    if is_set and node.op.role == "inside_level":
+        return apply(law.anywhere_in_level, *node.inputs)
     return None
+
+
+class _Observed(MeasurableOp, Part):
+    """A draw that was given a value, while PyMC derives the log-density."""
+
+
+@_logprob.register(_Observed)
+def _logp_observed(op: _Observed, values: Sequence[Any], _: Any, *given: Any, **__: Any) -> Any:
+    if arc := op.law.step.perfect_arc:
+        raise ValueError(f"{arc.subject}: there is no density at r = {arc.r:g}")
+    return op.law.log_density(*values, given)
 
 
 @node_rewriter([ValuedRV])
 def observe_atom(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
-    """Let `pymc.observe` take a node that is a deterministic of its innovation."""
+    """Let `pymc.observe` take a node that is a deterministic of its innovation.
+
+    The innovation is then free to place the node within its level.
+    """
     x, value = node.inputs
     if _role(x) != "draw":
         return None
-    law = x.owner.op.law
-    if arc := law.step.perfect_arc:
-        raise ValueError(f"{arc.subject}: there is no density at r = {arc.r:g}")
-    observed = random_variable(law, x.owner.inputs[1:], value.shape if x.ndim else None)
-    return [x.type.filter_variable(valued_rv(observed, value))]
+    draw = x.owner.op
+    observed = _Observed(draw.law, "observed", draw.function, draw.arity, draw.results)
+    return [valued_rv(observed(*x.owner.inputs)[0], value)]
 
 
 early_measurable_ir_rewrites_db.register("npbn_observe_atom", observe_atom, "basic")
