@@ -96,6 +96,13 @@ class Expression:
         self._tree, quoted = _parse(text)
         self.inputs = _checked_inputs(self._tree, quoted, list(known_names))
 
+    @property
+    def is_condition(self) -> bool:
+        """Whether the result is true or false, rather than a quantity."""
+        tree = self._tree
+        negation = isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not)
+        return negation or isinstance(tree, ast.Compare | ast.BoolOp)
+
     def __call__(
         self, values: Mapping[str, Real], margins: Mapping[str, Margin] | None = None
     ) -> Real:

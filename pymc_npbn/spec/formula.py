@@ -77,14 +77,14 @@ class _Call:
         self, values: Mapping[str, Real], margins: Mapping[str, Margin] | None = None
     ) -> Real:
         columns = [values[name] for name in self.inputs]
-        labelled = {k: m for k, m in enumerate(map((margins or {}).get, self.inputs)) if _labels(m)}
+        own = enumerate(map((margins or {}).get, self.inputs))
+        labelled = {k: margin for k, margin in own if margin and getattr(margin, "labels", None)}
         if any(isinstance(column, Var) for column in columns):
             return self._on_symbols(columns, bool(labelled))
         # Copies, because the callable may work in place.
         columns = [np.array(column, float) for column in np.broadcast_arrays(*columns)]
         shape, columns = columns[0].shape, [column.ravel() for column in columns]
         for k, margin in labelled.items():
-            assert margin is not None
             columns[k] = np.asarray(margin.decode(columns[k]))
         with np.errstate(all="ignore"):
             return self._on_arrays(columns).reshape(shape)
@@ -122,13 +122,6 @@ class _Call:
         if result is None or np.ndim(result):
             raise TypeError(f"the callable must return one number per row, got {result!r}")
         return float(result)
-
-
-def _labels(margin: Margin | None) -> bool:
-    """Whether users see this node's values as something other than numbers."""
-    if margin is None or not margin.discrete or not np.isfinite(margin.support[0]):
-        return False
-    return np.asarray(margin.decode(np.array(margin.support[:1], float))).dtype.kind not in "biuf"
 
 
 def evaluate_functions(
