@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
+
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import Real
 
@@ -54,8 +56,20 @@ class Family(ABC):
     def at(self, r: Real) -> Pair:
         """The copula with correlation ``r``: a float in [-1, 1], an array or a traced symbol."""
 
-    def check(self, r: Real) -> None:  # noqa: B027 - the built-in families reach every r
-        """Raise ValueError if no member of the family has the correlation ``r``."""
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The least and the greatest |r| of the family's members."""
+        return 0.0, 1.0
+
+    def check(self, r: Real) -> None:
+        """Raise ValueError if ``r`` is out of `reach`. Every family takes 1 and -1."""
+        (least, most), size = self.reach, np.ravel(np.abs(r))
+        missed = size[(size < least) | ((size > most) & (size < 1))]
+        if missed.size:
+            raise ValueError(
+                f"the copula {self.name} reaches |r| from {least:.6g} to {most:.6g}, "
+                f"not {missed[0]:.6g}"
+            )
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that rebuild this family, as JSON data."""

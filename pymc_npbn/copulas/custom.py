@@ -31,8 +31,7 @@ class _Survey:
     """What quadrature found out about a family. ``place`` maps sqrt(1 - r) into (0, 1)."""
 
     place: Table
-    weakest: float
-    strongest: float
+    reach: tuple[float, float]
     exchangeable: bool
     independent_at_zero: bool
 
@@ -74,18 +73,15 @@ class Copula(SignedFamily):
 
     def parameter(self, r: Real) -> Real:
         """The theta at which Spearman's correlation is ``r``, for r of 0 or more."""
-        survey = self._survey
-        place = look_up(survey.place, np.sqrt(1.0 - r))
+        least, most = self.reach
+        place = look_up(self._survey.place, np.sqrt(1.0 - r))
         theta = self._theta(np.clip(place, 1e-8, 1 - 1e-8))
         # A symbol cannot be checked in advance, and must not pass for a different r.
-        return where((r >= survey.weakest) & (r <= survey.strongest), theta, np.nan)
+        return where((r >= least) & (r <= most), theta, np.nan)
 
-    def check(self, r: Real) -> None:
-        size, survey = np.ravel(np.abs(r)), self._survey
-        missed = size[(size < survey.weakest) | ((size > survey.strongest) & (size < 1))]
-        if missed.size:
-            reach = f"{max(survey.weakest, 0):.6g} to {survey.strongest:.6g}"
-            raise ValueError(f"the copula {self.name} reaches |r| from {reach}, not {missed[0]:g}")
+    @property
+    def reach(self) -> tuple[float, float]:
+        return self._survey.reach
 
     def positive(self, r: Real) -> Pair:
         if not isinstance(r, Var):
@@ -137,8 +133,7 @@ class Copula(SignedFamily):
             at_zero = self.h(a, v, self._theta(np.clip(curve(1.0), 1e-6, 1 - 1e-6)))
             return _Survey(
                 Table(curve),
-                weakest - 1e-6,
-                strongest + 1e-7 * (1 - strongest),
+                (max(weakest - 1e-6, 0.0), strongest + 1e-7 * (1 - strongest)),
                 np.allclose(self.density(a, v, theta), self.density(v, a, theta), rtol=1e-9),
                 weakest < 1e-6 and np.allclose(at_zero, a, atol=_TOLERANCE),
             )

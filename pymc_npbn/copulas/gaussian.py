@@ -27,7 +27,8 @@ class GaussianPair(Exchangeable):
     spread: Real
 
     def child_given_parent(self, a: Prob, v: Prob) -> Prob:
-        return Prob.from_score((a.score - self.rho * v.score) * (1 / self.spread))
+        scale = 1 / np.maximum(self.spread, 1e-100)  # at r = 1 or -1, h is a step
+        return Prob.from_score((a.score - self.rho * v.score) * scale)
 
     def child_from(self, w: Prob, v: Prob) -> Prob:
         return Prob.from_score(self.rho * v.score + self.spread * w.score)

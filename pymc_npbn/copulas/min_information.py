@@ -22,9 +22,9 @@ from pymc_npbn.numerics.prob import TINY, Prob
 from pymc_npbn.numerics.tables import Table
 from pymc_npbn.tape import Real, frozen, where
 
-_TERMS = 18
+_TERMS = 20
 _NODES = 14
-_STRETCH = 0.4
+_STRETCH = 0.3
 _MIDDLE = 8.0
 _DROP = 20.0
 """Integrals stop where the logarithm of the integrand has fallen by this much."""
@@ -36,8 +36,8 @@ def _theta(strength: Real) -> Real:
 
 def _stretched(u: Real, strength: Real) -> Real:
     """From -1 at u = 0 and u = 1 to 1 at u = 1/2."""
-    rate, product = _STRETCH * strength, u - u * u
-    return (8.0 + 2.0 * rate) * product / (1.0 + rate * product) - 1.0
+    rate = _STRETCH * strength
+    return np.expm1(rate * (u * u - u)) * (2.0 / np.expm1(-0.25 * rate)) - 1.0
 
 
 @cache
@@ -120,7 +120,7 @@ def _sinkhorn(strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     strength = strength[:, None, None]
     theta, rate = _theta(strength), _STRETCH * strength
     x = chebyshev.chebpts1(_TERMS)
-    product = (x[:, None] + 1) / (8 + rate * (1 - x[:, None]))
+    product = -np.log1p((x[:, None] + 1) / 2 * np.expm1(-rate / 4)) / rate
     v = 2 * product / (1 + np.sqrt(1 - 4 * product))
     low, high = np.maximum(v - 8 / np.sqrt(theta), 0), np.minimum(v + 8 / np.sqrt(theta), 1)
     nodes, weights = np.array(_rule(48)).T

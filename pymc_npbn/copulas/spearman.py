@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import Chebyshev
 from scipy import special
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, make_interp_spline
 
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.numerics.tables import Table
@@ -42,11 +41,11 @@ class RankMap:
 
     @cached_property
     def _table(self) -> Table:
-        root = (1 + np.cos(np.pi * (np.arange(48) + 0.5) / 48)) / 2
+        root = (1 - np.cos(np.pi * (np.arange(64) + 0.5) / 64)) / 2
         strength = self._scale * (1 - root * root) / root
         gap = self._gap(strength)
         root, r = np.sqrt(gap), 1 - gap
-        fit = Chebyshev.fit(root, strength * root / r, 30, domain=[0, 1], w=r)
+        fit = make_interp_spline(root, strength * root / r, k=7)
         knots = np.linspace(0, 1, 513)
         return Table(CubicSpline(knots, fit(knots)))
 

@@ -88,11 +88,20 @@ class StudentPair(Exchangeable):
 
 
 def _gap(df: float, strength: np.ndarray) -> np.ndarray:
-    """1 - r = 6 E[(A - V)^2], over the half of the square in which v is below 1/2."""
-    (w, w_weights), (v, v_weights) = unit_rule(45), unit_rule(33)
-    half = Prob.of(v.lower[:, None] / 2)
-    a = StudentPair.from_strength(strength[:, None, None], df).child_from(w, half)
-    return 6 * (special.ndtr(a.score) - half.lower) ** 2 @ w_weights @ v_weights
+    """1 - r, from r = 6 / pi E[arcsin(rho s)] for a scale mixture of normals.
+
+    Here s^2 = x y / ((1 + x) (1 + y)), where x and y are two chi-squares over a third. The odds
+    x + y and the share x / (x + y) are independent, and come from beta distributions.
+    """
+    (t, t_weights), (u, u_weights), k = unit_rule(81), unit_rule(33), df / 2
+    odds = (special.betaincinv(2 * k, k, t.lower) / special.betaincinv(k, 2 * k, t.upper))[:, None]
+    share = special.betaincinv(k, k, u.lower / 2)
+    x, y = odds * share, odds * (1 - share)
+    sine, cosine = (np.sqrt(top / ((1 + x) * (1 + y))) for top in (x * y, 1 + odds))
+    pair = StudentPair.from_strength(strength[:, None, None], df)
+    # arcsin(s) - arcsin(rho s), in a form that does not cancel near rho = 1.
+    apart = sine * pair.spread**2 / (np.hypot(cosine, sine * pair.spread) + pair.rho * cosine)
+    return 6 / np.pi * np.arcsin(np.minimum(apart, 1)) @ u_weights @ t_weights
 
 
 @lru_cache(32)
