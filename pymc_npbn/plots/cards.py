@@ -13,9 +13,9 @@ from matplotlib.patches import FancyBboxPatch
 from pymc_npbn.margins import Margin
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plots.style import (
+    CENTRED,
     EVIDENCE,
     INK,
-    PLAIN,
     POSTERIOR,
     PRIOR,
     clipped,
@@ -33,10 +33,10 @@ def margin_values(margin: Margin) -> np.ndarray | None:
     return np.asarray(margin.value(Prob.of((np.arange(4800) + 0.5) / 4800)))
 
 
-def show_value(margin: Margin | None, x: float) -> str:
+def show_value(margin: Margin | None, x: float, spread: float = 0.0) -> str:
     """A value as users know it: a short number, or an ordinal node's label."""
     value = x if margin is None else margin.decode(np.array([x]))[0]
-    return number(value) if isinstance(value, float) else clipped(str(value), 10)
+    return number(value, spread) if isinstance(value, float) else clipped(str(value), 10)
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Card:
             ]
             if values is not None and np.isfinite(values).any()
         ]
+        self._spread = self.series[0][0].std() if self.series else 0.0
         self.notes = [(self._summary(x), INK if c == PRIOR else c) for x, c in self.series]
         if self.formula:
             self.notes.insert(0, (clipped("= " + " ".join(self.formula.split()), 28), INK))
@@ -72,14 +73,15 @@ class Card:
 
     def _summary(self, x: np.ndarray) -> str:
         if x.min() == x.max():
-            return f"{'set to' if self.role == 'set' else '='} {show_value(self.margin, x[0])}"
-        if self.margin is not None and self.margin.discrete:
+            sign = "set to" if self.role == "set" else "="
+            return f"{sign} {show_value(self.margin, x[0], self._spread)}"
+        if self.margin is not None and self.margin.decode(x[:1]).dtype.kind in "Ob":
             levels, counts = np.unique(x, return_counts=True)
             mode = show_value(self.margin, levels[counts.argmax()])
             return f"{counts.max() / len(x):.0%} at {mode}"
-        return f"{number(x.mean())} ± {number(x.std())}"
+        return f"{number(x.mean(), x.std())} ± {number(x.std())}"
 
-    def _bars(self) -> tuple[list[np.ndarray], float, float, float]:
+    def bars(self) -> tuple[list[np.ndarray], float, float, float]:
         """Each series' share in each bar, the two ends of the axis, and how wide a bar is."""
         samples = [x for x, _ in self.series]
         levels = np.unique(np.concatenate(samples))
@@ -113,8 +115,8 @@ class Card:
         ax.add_artist(frame)
 
         def write(x: float, y: float, text: str, size: float, **style: Any) -> None:
-            style = {"color": INK, "ha": "center", "va": "top", "zorder": 5} | style
-            ax.text(x, y, text, size=size * zoom, **PLAIN, **style)
+            style = CENTRED | {"color": INK, "va": "top", "zorder": 5} | style
+            ax.text(x, y, text, size=size * zoom, **style)
 
         middle, base = left + width / 2, top + height - self._foot
         name_top = top + PAD if self.series else top + PAD + (height - self.height) / 2
@@ -123,14 +125,14 @@ class Card:
             write(middle, base + 0.8 * LINE * k + 0.01, note, NOTE_SIZE, color=colour)
         if not self.series:
             return
-        shares, low, high, fill = self._bars()
+        shares, low, high, fill = self.bars()
         span, rise = min(width - 2 * PAD, 2.0), min(height - self._head - self._foot - 0.03, 0.8)
         start, bar = middle - span / 2, span / len(shares[0])
         for x, end, side in [(start, low, "left"), (start + span, high, "right")]:
             write(
                 x,
                 base + 0.02,
-                show_value(self.margin, end),
+                show_value(self.margin, end, self._spread),
                 NOTE_SIZE - 1,
                 ha=side,
                 color="#66727f",

@@ -41,7 +41,9 @@ def scenarios(
     """
     samples = net.scenario_draws(scenarios, [target], scale=scale, random_seed=random_seed)
     dashes = cycle(["-", "--", "-.", ":"])  # so that the curves can be told apart in print
-    curves = [(name, frame, {"ls": next(dashes), "lw": 1.8}) for name, frame in samples.items()]
+    curves: list[Any] = [
+        (name, frame, {"ls": next(dashes), "lw": 1.8}) for name, frame in samples.items()
+    ]
     if prior and all(scenarios.values()):
         base = net.scenario_draws({"prior": {}}, [target], scale=scale, random_seed=random_seed)
         curves.insert(0, ("no evidence", base["prior"], {"color": style.PRIOR, "lw": 1.4}))
@@ -52,7 +54,7 @@ def scenarios(
     for _, frame, look in curves:
         x = np.asarray(frame[target], float) if margin is None else margin.encode(frame[target])
         seen.append(np.nanquantile(x, levels, method="inverted_cdf"))
-        lines += ax.step(seen[-1], levels, where="post", **look)
+        lines.append(ax.step(seen[-1], levels, where="post", **look)[0])
     if margin is not None and margin.discrete and len(ticks := np.unique(seen)) <= 15:
         ax.set_xticks(ticks, [show_value(margin, x) for x in ticks], **style.PLAIN)
     ax.set_xlabel(target if scale == "units" else f"{target} (prior quantile)", **style.PLAIN)
@@ -79,7 +81,7 @@ def influence(
     }
     bars = [ax.barh(rows + shift, x, 0.38, color=colour) for x, shift, colour in measures.values()]
     for bar in bars:
-        ax.bar_label(bar, fmt=lambda x: style.number(x, ".2f"), padding=2, fontsize="x-small")
+        ax.bar_label(bar, fmt=style.correlation, padding=2, fontsize="x-small")
     ax.set_yticks(rows, [style.clipped(name, 30) for name in table.index], **style.PLAIN)
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.use_sticky_edges = False

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from pymc_npbn.copulas import Family, get_family
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plots import style
-from pymc_npbn.spec.correlation import checked_correlation
 from pymc_npbn.spec.graph import Arc
 
 MAX_NAMED, MAX_NUMBERED = 60, 12
@@ -43,8 +42,8 @@ def copula(
         family, ends, r = copula.family, [copula.parent, copula.child], copula.r if r is None else r
     else:
         family, ends = get_family(copula), ["parent", "child"]
-    if callable(r) or not isinstance(r := checked_correlation(r, ()), float) or abs(r) == 1:
-        raise ValueError("a density needs r as a number strictly between -1 and 1")
+    if not isinstance(r, int | float | np.number) or not -1 < r < 1:
+        raise ValueError(f"a density needs r as a number strictly between -1 and 1, got {r!r}")
 
     cells = 100 if surface else 400
     grid = (np.arange(cells) + 0.5) / cells
@@ -52,7 +51,7 @@ def copula(
     x, y = np.meshgrid(grid, grid)
     form = Prob.of if scale == "quantile" else Prob.from_score
     with np.errstate(all="ignore"):
-        log_density = family.at(r).log_density(form(y.ravel()), form(x.ravel()))
+        log_density = family.at(float(r)).log_density(form(y.ravel()), form(x.ravel()))
     density = np.exp(log_density + np.zeros(x.size)).reshape(x.shape)
     if scale == "normal":
         density *= np.exp(-(x * x + y * y) / 2) / (2 * np.pi)
@@ -81,7 +80,7 @@ def copula(
 def _surface(ax: Any, x: np.ndarray, y: np.ndarray, density: np.ndarray) -> None:
     if ax.name != "3d":
         raise ValueError("a surface needs axes made with projection='3d'")
-    ax.plot_surface(x, y, density, rstride=1, cstride=1, cmap="viridis", antialiased=False)
+    ax.plot_surface(x, y, density, rstride=1, cstride=1, color="#7db4e0", antialiased=False)
     ax.view_init(35, -70)
     ax.set_zlabel("density")
     ax.set_box_aspect(None, zoom=0.88)
@@ -135,4 +134,4 @@ def _heatmap(ax: Axes, matrix: pd.DataFrame) -> None:
         for (row, column), r in np.ndenumerate(matrix.to_numpy()):
             colour = "white" if abs(r) > 0.6 else style.INK
             if row != column:
-                ax.text(column, row, style.number(r, ".2f"), size=7, c=colour, **style.CENTRED)
+                ax.text(column, row, style.correlation(r), size=7, c=colour, **style.CENTRED)

@@ -82,7 +82,8 @@ def notebook_png(net: "Network") -> bytes | None:
     if not 0 < len(names) <= NOTEBOOK_NODES or len(arrows := _arrows(net, names)) > NOTEBOOK_ARCS:
         return None
     sheet = _best_sheet(_cards(net, names, _priors(net, names), {}, {}), arrows, None)
-    figure, buffer = Figure(sheet.size, layout="none"), BytesIO()
+    figure, buffer = Figure(sheet.size), BytesIO()
+    figure.set_layout_engine("none")
     sheet.draw(figure.add_axes((0, 0, 1, 1)))
     figure.savefig(buffer, format="png", dpi=100, facecolor="white")
     return buffer.getvalue()

@@ -60,7 +60,7 @@ def arrange(breadths: Mapping[str, float], arcs: Sequence[tuple[str, str]]) -> L
     return Layers(depth, {slot: x - low for slot, x in across.items()}, high - low, crossings)
 
 
-def spread(wanted: Sequence[float], sizes: Sequence[float]) -> np.ndarray:
+def _spread(wanted: Sequence[float], sizes: Sequence[float]) -> np.ndarray:
     """The centres nearest to ``wanted`` at which items keep their order and do not overlap."""
     packed = np.cumsum(sizes) - np.divide(sizes, 2)
     return isotonic_regression(wanted - packed).x + packed
@@ -113,5 +113,5 @@ def _straightened(
     across = dict.fromkeys(size, 0.0)
     for row in (rows + rows[::-1]) * SWEEPS:
         wanted = [_mean(across, above[slot] + below[slot] or [slot]) for slot in row]
-        across.update(zip(row, spread(wanted, [size[slot] for slot in row]), strict=True))
+        across.update(zip(row, _spread(wanted, [size[slot] for slot in row]), strict=True))
     return across

@@ -152,7 +152,7 @@ class Sheet:
                 *at,
                 self.labels[arrow],
                 size=LABEL_SIZE * zoom,
-                color="#b3261e" if arrow.r.startswith("\N{MINUS SIGN}") else style.INK,
+                color="#b3261e" if arrow.r.startswith(style.MINUS) else style.INK,
                 bbox={"boxstyle": "square,pad=0.08", "facecolor": "white", "linewidth": 0},
                 **style.CENTRED,
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -11,6 +12,7 @@ from matplotlib.textpath import text_to_path
 from pymc_npbn.spec.correlation import is_varying
 
 INK, PRIOR, POSTERIOR, EVIDENCE = "#33404d", "#aab6c2", "#1f6fb2", "#d9730d"
+MINUS = "\N{MINUS SIGN}"
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name such as ``cost in $`` stays as it is written."""
@@ -27,7 +29,7 @@ def new_axes(width: float, height: float, **options: Any) -> Any:
 
 def canvas(ax: Axes, width: float, height: float) -> float:
     """Make ``ax`` a sheet of that many inches, y downwards. Returns the factor for its fonts."""
-    room = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+    room = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size) / ax.figure.dpi
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_axis_off()
     return float(min(room[0] / width, room[1] / height))
@@ -53,7 +55,9 @@ def name_ticks(ax: Axes, names: list[str]) -> None:
     names = [clipped(name, 24) for name in names]
     room = ax.bbox.width / ax.figure.dpi / len(names)
     crowded = max(text_width(name, 9) for name in names) > room
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks(range(len(names)), names, size=9, **slant, **PLAIN)
 
 
@@ -77,14 +81,15 @@ def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def number(x: float, form: str = ".3g") -> str:
-    """A short number with a true minus sign."""
-    text = f"{x:,.0f}" if form == ".3g" and 999.5 <= abs(x) < 1e6 else format(x, f"z{form}")
-    return text.replace("e+0", "e").replace("e-0", "e-").replace("-", "\N{MINUS SIGN}")
+def number(x: float, spread: float = 0.0) -> str:
+    """Three significant digits, or as many more as it takes to show a change of ``spread``."""
+    digits = 3 + (int(np.clip(np.log10(abs(x) / spread) - 1, 0, 9)) if 0 < spread < abs(x) else 0)
+    text = f"{x:,.0f}" if 10**digits - 0.5 <= abs(x) < 1e6 else f"{x:z,.{digits}g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", MINUS)
 
 
 def correlation(r: Any) -> str:
     """An arc's r in a few characters."""
     if isinstance(r, float):
-        return number(r, ".2f")
+        return f"{r:z.2f}".replace("-", MINUS)
     return "?" if r is None else "varies" if is_varying(r) else "random"

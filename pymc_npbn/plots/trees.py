@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from pymc_npbn.plots import draws, style
-from pymc_npbn.plots.layers import spread
 from pymc_npbn.spec.graph import Arc
+from pymc_npbn.spec.vine import trees as trees_of
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
@@ -28,11 +28,8 @@ def vine(net: "Network", *, trees: int | None = None, ax: Axes | None = None) ->
     that it is conditioned on, and its rank correlation.
     """
     names = draws.chosen(net, list(net.margins), MAX_NODES)
-    edges = {frozenset([arc.parent, arc.child, *arc.given]): arc for arc in net.arcs}
-    for edge, arc in edges.items():
-        if arc.given and edge - {arc.child} not in edges:
-            raise ValueError(f"{arc.subject}: the network is not a regular vine; draw its network")
-    arcs = [arc for arc in net.arcs if trees is None or len(arc.given) < trees]
+    arcs = [arc for tree in trees_of(net.graph)[:trees] for arc in tree]
+    edges = {frozenset([arc.parent, arc.child, *arc.given]): arc for arc in arcs}
     names = _along_first_tree(names, arcs)
 
     labels = {frozenset([name]): name for name in names}
@@ -41,31 +38,36 @@ def vine(net: "Network", *, trees: int | None = None, ax: Axes | None = None) ->
         labels = {
             frozenset([name]): f"{k}\n{style.clipped(name, 20)}" for name, k in numbers.items()
         }
-        labels |= {edge: _numbered(arc, numbers) for edge, arc in edges.items() if arc in arcs}
+        labels |= {edge: _numbered(arc, numbers) for edge, arc in edges.items()}
     else:
-        labels |= {edge: _named(arc) for edge, arc in edges.items() if arc in arcs}
+        labels |= {edge: _named(arc) for edge, arc in edges.items()}
 
     pitch = max(style.text_width(label, SIZE) for label in labels.values()) + 0.2
     x = {frozenset([name]): pitch * (k + 0.5) for k, name in enumerate(names)}
-    joins = {e: (e - {a.child}, e - {a.parent}) for e, a in edges.items() if e in labels}
+    joins = {e: (e - {a.child}, e - {a.parent}) for e, a in edges.items()}
     for _, row in groupby(sorted(joins, key=len), len):
         wanted = {edge: sum(x[end] for end in joins[edge]) / 2 for edge in row}
         order = sorted(wanted, key=wanted.__getitem__)
-        centres = spread([wanted[edge] for edge in order], [pitch] * len(order))
-        x |= dict(zip(order, centres, strict=True))
+        indent = (len(names) - len(order) + 1) / 2
+        x |= {edge: pitch * (indent + k) for k, edge in enumerate(order)}
 
-    left, depth = min(x.values()) - pitch / 2 - MARGIN, max(map(len, x))
-    size = (max(x.values()) + pitch / 2 - left, ROW * depth)
+    depth = max(map(len, x))
+    size = (MARGIN + pitch * len(names), ROW * depth)
     ax = style.new_sheet(*size) if ax is None else ax
     zoom = style.canvas(ax, *size)
-    at = {edge: np.array([x[edge] - left, ROW * (len(edge) - 0.5)]) for edge in x}
-    lines = [[at[end] + (0, 0.13), at[edge] - (0, 0.13)] for edge in joins for end in joins[edge]]
+    at = {edge: np.array([MARGIN + x[edge], ROW * (len(edge) - 0.5)]) for edge in x}
+    lines = [
+        [at[end] + (0, 0.13 if "\n" in labels[end] else 0.07), at[edge] - (0, 0.13)]
+        for edge in joins
+        for end in joins[edge]
+    ]
     ax.add_collection(LineCollection(lines, colors="#7d8b99", linewidths=0.8 * zoom))
     for edge, label in labels.items():
         colour = style.POSTERIOR if len(edge) == 1 else style.PRIOR
         face = "#e8f1fa" if len(edge) == 1 else "white"
         box = {"boxstyle": "round,pad=0.3", "fc": face, "ec": colour, "lw": zoom}
-        ax.text(*at[edge], label, size=SIZE * zoom, c=style.INK, bbox=box, **style.CENTRED)
+        across, down = at[edge]
+        ax.text(across, down, label, size=SIZE * zoom, c=style.INK, bbox=box, **style.CENTRED)
     for tree in range(1, depth):
         ax.text(0.3, ROW * (tree + 0.5), f"tree {tree}", size=SIZE * zoom, **style.CENTRED)
     return ax
