@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_npbn.copulas.gaussian import rank_from_pearson
-from pymc_npbn.engines.forward import require_fixed_margins, uniform
+from pymc_npbn.engines.forward import uniform
 from pymc_npbn.engines.latent.pieces import sources
 from pymc_npbn.engines.parallel import in_blocks, positive_share
 from pymc_npbn.errors import AccuracyError
@@ -93,8 +93,6 @@ def _estimated(
 
     graph, width = plan.graph, len(plan.steps)
     inputs = sources(graph, graph.functions)
-    if inputs:
-        require_fixed_margins(graph)
 
     def draw(*uniforms: Real) -> list[Real]:
         chain = Chain(plan)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pymc_npbn.engines.forward import require_fixed_margins
 from pymc_npbn.engines.parallel import block_rows, in_blocks, positive_share
 from pymc_npbn.engines.table import encode_columns, is_lazy, rows_of, stacked
 from pymc_npbn.errors import AccuracyError
@@ -70,7 +69,6 @@ def logpdf(plan: Plan, rows: Any, *, tolerance: float = 3e-4, threads: int | Non
 
 def _program(plan: Plan) -> Kernel | None:
     """The density of rows without latent nodes. It is NaN where a cell is blank."""
-    require_fixed_margins(plan.graph)
     margins = plan.graph.margins
     for step in plan.steps.values():
         if arc := step.perfect_arc:

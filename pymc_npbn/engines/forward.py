@@ -15,7 +15,6 @@ from pymc_npbn.engines.parallel import block_rows, in_blocks, whole_number
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.spec.formula import evaluate_functions
-from pymc_npbn.spec.graph import Graph
 from pymc_npbn.tape import Real, kernel
 
 
@@ -117,21 +116,11 @@ def uniform(u: Real) -> Prob:
     return Prob(lower=u + 2.0**-54, upper=(1.0 - u) - 2.0**-54)
 
 
-def require_fixed_margins(graph: Graph) -> None:
-    """Refuse margins whose parameters have no values outside a PyMC model."""
-    for name, margin in graph.margins.items():
-        if margin.parameters:
-            raise ValueError(
-                f"node {name!r}: its margin depends on a PyMC variable, which only PyMC can use"
-            )
-
-
 class Sampler:
     """A plan's program for forward draws, and the layout of its frames."""
 
     def __init__(self, plan: Plan) -> None:
         graph = self.graph = plan.graph
-        require_fixed_margins(graph)
 
         def draw(*uniforms: Real) -> list[Real]:
             chain, values = Chain(plan), {}

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_npbn.engines.forward import require_fixed_margins
 from pymc_npbn.engines.latent.cells import Cells, distinct
 from pymc_npbn.engines.latent.pieces import FARTHEST, sources
 from pymc_npbn.engines.latent.summary import Question, summarise
@@ -56,9 +55,8 @@ def predict(
         ``95%``. If some column has an empirical margin, ``result["beyond_range"]`` is True in the
         rows where a value lay beyond that margin's range and took the extreme rank.
     """
-    graph, lazy = plan.graph, is_lazy(rows)
-    require_fixed_margins(graph)
-    if lazy:
+    graph = plan.graph
+    if is_lazy(rows):
         from pymc_npbn.engines.partitioned import lazy_predict
 
         options = {"quantiles": quantiles, "tolerance": tolerance, "mcmc": mcmc}
@@ -116,9 +114,7 @@ def _check_functions(graph: Graph, frame: pd.DataFrame, columns: dict[str, np.nd
         if name in frame.columns:
             given = frame[name].notna().to_numpy()
             for source in sources(graph, [name]):
-                if np.isnan(
-                    columns.get(source, np.nan) * given, where=given, out=given * False
-                ).any():
+                if (given & np.isnan(columns.get(source, np.nan))).any():
                     raise ValueError(
                         f"column {name!r}: a functional node cannot be observed at a value while "
                         f"its input {source!r} is blank; drop the column, or use condition"
@@ -155,7 +151,7 @@ def _check_evidence(cells: Cells, labels: pd.Index) -> None:
     for k, name in enumerate(cells.names):
         margin, x = graph.margins[name], cells.values[k]
         suspect = np.isinf(x)
-        if not (_clamps(margin) and margin.has_atoms and not margin.fitted_tails):
+        if not isinstance(margin, Empirical) or margin.tails:
             suspect |= ~(cells.log_density[k] > -np.inf)
             suspect |= np.maximum(cells.lower[k], -cells.upper[k]) > FARTHEST
         for row in np.flatnonzero(suspect & ~cells.blank[k]):

@@ -23,7 +23,7 @@ from pymc_npbn.spec.formula import evaluate_functions
 
 _FEWEST = 200
 """With fewer effective points than this, the estimate of the error cannot be trusted."""
-_MOST_POINTS, _MOST_VALUES = 2**18, 2**24
+_MOST_POINTS, _MOST_VALUES = 2**20, 2**24
 _MOST_MOVES = 30
 
 type Judge = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -112,10 +112,11 @@ class _Run:
         errors = self.judge(rows, weights, total - np.log(size), results[2:])
         self.errors[rows] = np.where(effective >= _FEWEST, errors, np.inf)
 
-        failed = ~(self.errors[rows] <= 1)
+        # While points are cheap, a row must pass with room to spare.
+        failed = ~(self.errors[rows] <= (0.5 if size <= 4096 else 1))
         uneven = failed & (effective > 0) & (effective < size / 2) & (moves < _MOST_MOVES)
         # Fitting is cheap with few points, so they grow only when it has little more to give.
-        stay = uneven & (effective < size / 8) & (moves % 6 < 5)
+        stay = uneven & (effective < size / 8) & (moves % 6 < 5) & (size <= 2**14)
         for chosen, move, grow in [(stay, 1, 0), (uneven & ~stay, 1, 1), (failed & ~uneven, 0, 1)]:
             more = size * (4 if 4 * size <= self.most else 2) if grow else size
             if chosen.any() and more <= self.most:
@@ -137,7 +138,7 @@ def log_integral(
         shares = weights.reshape(len(rows), BATCHES, -1).sum(axis=2)
         return shares.std(axis=1, ddof=1) * np.sqrt(BATCHES) / tolerance
 
-    errors = _Run(integrand, evidence, judge, 4 * _MOST_POINTS).start(512, threads) * tolerance
+    errors = _Run(integrand, evidence, judge, _MOST_POINTS).start(512, threads) * tolerance
     return logs, np.where(logs == -np.inf, 0.0, errors)
 
 

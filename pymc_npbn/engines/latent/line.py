@@ -51,6 +51,7 @@ def _integrate(
     evidence: np.ndarray,
     judge: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     threads: int | None,
+    stepped: bool = False,
 ) -> np.ndarray:
     windows = _windows(integrand, evidence, threads)
 
@@ -58,7 +59,7 @@ def _integrate(
         return judge(rows, *_on_grid(integrand, evidence[:, rows], windows[:, rows], size))
 
     # A density with jumps can hide a narrow band between the points of a coarse grid.
-    first = 7 if integrand.smooth or not integrand.weighted else 11
+    first = 11 if integrand.weighted and not integrand.smooth else 9 if stepped else 7
     sizes = [2**power for power in range(first, 20, 2)]
     return refine(attempt, evidence.shape[1], sizes, integrand.width + 4, threads)
 
@@ -97,15 +98,15 @@ def summarise(
         values = curve.around(results[1]) if curve.margin.has_atoms else results[2]
         values = np.clip(values, -1e300, 1e300)
         mean = np.vecdot(weights, values)
-        terms = weights * abs(values - mean[:, None])
-        scale = terms.sum(axis=1)
-        growing = (terms[:, [0, -1]] > 1e-6 * scale[:, None]) & (weights[:, [0, -1]] < 1e-80)
+        scale = np.vecdot(weights, abs(values - mean[:, None]))
         if integrand.weighted:
             scores = _quantiles(grid, weights, levels)
         else:
             scores = np.broadcast_to(special.ndtri(levels), (len(grid), len(levels)))
         width = np.vecdot(weights, abs(grid - np.vecdot(weights, grid)[:, None]))
-        return mean + divergence(growing), scale, scores, width, total
+        if (abs(grid[:, [0, -1]]) > 20).any():
+            mean += divergence(values, weights)
+        return mean, scale, scores, width, total
 
     def judge(rows: np.ndarray, grid: np.ndarray, results: np.ndarray) -> np.ndarray:
         mean, scale, scores, width, total = estimate(grid, results)
@@ -117,7 +118,7 @@ def summarise(
         steady &= (abs(scores - coarse_scores) <= tolerance * width[:, None]).all(axis=1)
         return steady & np.isfinite(total)
 
-    return summary, _integrate(integrand, evidence, judge, threads)
+    return summary, _integrate(integrand, evidence, judge, threads, curve.margin.has_atoms)
 
 
 def _quantiles(grid: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:

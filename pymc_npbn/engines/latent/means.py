@@ -123,7 +123,7 @@ class Curve:
         np.exp(weights, out=weights)
         means = middle + np.vecdot(values, weights) / weights.sum(axis=1)
         if taps == _FAR:
-            return means + self._divergence(centre, spread, abs(means - middle) + abs(middle))
+            return means + divergence(values, weights)
         # The curve increases, so its rise across the middle of the window sets a scale.
         edges = values[:, -1] * weights[:, -1] - values[:, 0] * weights[:, 0]
         heavy = edges > 1e-6 * (values[:, taps + taps // 6] - values[:, taps - taps // 6])
@@ -131,14 +131,13 @@ class Curve:
             means[heavy] = self._blurred(level, centre[heavy], spread[heavy], _FAR)
         return means
 
-    def _divergence(self, centre: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        ends = np.array([-FARTHEST, FARTHEST])
-        distance = (ends - centre[:, None]) / spread[:, None]
-        with np.errstate(all="ignore"):
-            terms = np.exp(np.log(abs(self(ends))) - 0.5 * distance**2)
-        return divergence((terms > 1e-4 * scale[:, None]) & (abs(distance) > 20))
 
+def divergence(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What to add to each row's mean: 0, or inf, -inf or NaN if tails make it infinite.
 
-def divergence(growing: np.ndarray) -> np.ndarray:
-    """What to add to means whose integrand has not faded at its (lower, upper) end."""
-    return np.array([0.0, -np.inf, np.inf, np.nan])[growing[:, 0] + 2 * growing[:, 1]]
+    A mean does not exist if much of it comes from beyond some twenty standard deviations.
+    """
+    terms = values * weights
+    far, limit = np.where(weights < 1e-100, terms, 0.0), 0.2 * abs(terms).sum(axis=1)
+    below, above = (np.maximum(side, 0).sum(axis=1) > limit for side in (-far, far))
+    return np.array([0.0, -np.inf, np.inf, np.nan])[below + 2 * above]

@@ -71,6 +71,7 @@ class NormalPredictor:
         names = list(dict.fromkeys([*cells.names, *random]))
         self._place = {name: k for k, name in enumerate(names)}
         self._target = {name: k for k, name in enumerate(targets)}
+        self.impossible = np.zeros(summary.shape[2], bool)
         self._correlation = score_correlation(cells.plan, names)
 
     def run(
@@ -81,8 +82,7 @@ class NormalPredictor:
         mixed = defaultdict(list)
         for piece, rows in jobs:
             given, possible = self._regress(piece, rows)
-            if not possible.all():
-                yield piece, rows[~possible]
+            self.impossible[rows] |= ~possible
             if piece.ranges:
                 mixed[len(piece.ranges)].append(given)
             else:

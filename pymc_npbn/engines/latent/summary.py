@@ -41,6 +41,7 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
         for piece, is_linear in _pieces(pattern, unknown):
             (normal if is_linear else others)[piece].append(rows)
 
+    impossible = _outside_a_band(cells)
     if normal:
         predictor = NormalPredictor(cells, question.targets, question.levels, summary)
         jobs = [(piece, np.concatenate(groups)) for piece, groups in normal.items()]
@@ -48,8 +49,10 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
             pattern = Pattern(plan, piece.points + piece.ranges)
             for part, _ in _pieces(pattern, piece.targets):
                 others[part].append(rows)
+        impossible |= predictor.impossible
 
-    undone = defaultdict(list)
+    # The engines of `condition` say which node makes a row impossible.
+    undone = defaultdict(list, {row: list(place) for row in np.flatnonzero(impossible).tolist()})
     for piece, groups in others.items():
         rows, own = np.concatenate(groups), np.array([place[name] for name in piece.targets])
         found, failed = _sampled(Integrand.of(plan, piece), cells.evidence(piece, rows), question)
@@ -57,6 +60,20 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
         for row in rows[failed].tolist():
             undone[row] += piece.targets
     return undone
+
+
+def _outside_a_band(cells: Cells) -> np.ndarray:
+    """The rows in which a node has density zero given its parents, whatever the targets are."""
+    plan, impossible = cells.plan, np.zeros(cells.values.shape[1], bool)
+    for name, step in plan.steps.items():
+        family = [name, *step.parents]
+        continuous = all(n in cells.place and not plan.graph.margins[n].discrete for n in family)
+        if continuous and not (step.smooth or step.perfect_arc):
+            piece = Piece((name,), tuple(family), ())
+            rows = np.flatnonzero(~cells.blank[[cells.place[n] for n in family]].any(axis=0))
+            logs = Integrand.of(plan, piece)(cells.evidence(piece, rows), np.empty((0, 1, 1)))
+            impossible[rows] |= logs[0, :, 0] == -np.inf
+    return impossible
 
 
 def _fill_known(cells: Cells, targets: Sequence[str], summary: np.ndarray) -> None:
