@@ -11,7 +11,7 @@ from pymc_npbn.margins.base import Margin, is_fixed, within
 from pymc_npbn.numerics.prob import TINY, Prob
 from pymc_npbn.tape import Real, where
 
-_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
+LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 _LEAST = 5e-324
 
 
@@ -20,13 +20,8 @@ def log_positive(x: Real) -> Real:
     return np.log(np.maximum(x, _LEAST))
 
 
-def log_power(x: Real, power: Real) -> Real:
-    """The logarithm of x ** power for x >= 0, with its limit at zero."""
-    at_zero = where(power == 0, 0.0, where(power > 0, -np.inf, np.inf))
-    return where(x == 0, at_zero, power * log_positive(x))
-
-
-def _exp(x: Real) -> Real:
+def safe_exp(x: Real) -> Real:
+    """The exponential, finite however large ``x`` is."""
     return np.exp(np.minimum(x, 709.0))
 
 
@@ -71,7 +66,7 @@ class Normal(Margin):
         return _from_score(x)
 
     def log_density(self, x: Real) -> Real:
-        return -0.5 * x * x - _LOG_ROOT_TWO_PI
+        return -0.5 * x * x - LOG_ROOT_TWO_PI
 
 
 class Logistic(Margin):
@@ -79,22 +74,33 @@ class Logistic(Margin):
         return np.log(u.lower / u.upper)
 
     def quantile(self, x: Real) -> Prob:
-        return Prob.from_tails(1.0 / (1.0 + _exp(-x)), 1.0 / (1.0 + _exp(x)))
+        return Prob.from_tails(1.0 / (1.0 + safe_exp(-x)), 1.0 / (1.0 + safe_exp(x)))
 
     def log_density(self, x: Real) -> Real:
         return -abs(x) - 2.0 * np.log1p(np.exp(-abs(x)))
 
 
+@dataclass(frozen=True, eq=False)
 class Laplace(Margin):
+    """Falls at the rate ``kappa`` to the right, and 1 / ``kappa`` to the left."""
+
+    kappa: Real = 1.0
+
     def value(self, u: Prob) -> Real:
-        size = -np.log(2.0 * np.minimum(u.lower, u.upper))
-        return where(u.lower < u.upper, -size, size)
+        k = self.kappa
+        left, right = u.lower * (1.0 + 1.0 / (k * k)), u.upper * (1.0 + k * k)
+        return np.log(np.minimum(left, right)) * where(left < right, k, -1.0 / k)
+
+    def _decay(self, x: Real) -> Real:
+        return x * where(x < 0, 1.0 / self.kappa, -self.kappa)
 
     def quantile(self, x: Real) -> Prob:
-        return Prob.of(0.5 * np.exp(-abs(x))).flipped_if(x >= 0)
+        square = self.kappa * self.kappa
+        tail = np.exp(self._decay(x)) * where(x < 0, square, 1.0) / (1.0 + square)
+        return Prob.of(tail).flipped_if(x >= 0)
 
     def log_density(self, x: Real) -> Real:
-        return -abs(x) - np.log(2)
+        return self._decay(x) - np.log(self.kappa + 1.0 / self.kappa)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +138,11 @@ class ExtremeValue(Margin):
         return _bent_exp(-np.log(-u.log_lower), self.shape)
 
     def quantile(self, x: Real) -> Prob:
-        return _from_log(-_exp(-_bent_log(x, self.shape)))
+        return _from_log(-safe_exp(-_bent_log(x, self.shape)))
 
     def log_density(self, x: Real) -> Real:
         y = _bent_log(x, self.shape)
-        return within(x, *self.support, -(1.0 + self.shape) * y - _exp(-y))
+        return within(x, *self.support, -(1.0 + self.shape) * y - safe_exp(-y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,83 +169,4 @@ class Triangular(Margin):
     def log_density(self, x: Real) -> Real:
         left, right = self._sides()
         height = where(x == self.mode, 1.0, where(x < self.mode, x / left, (1.0 - x) / right))
-        return within(x, 0.0, 1.0, log_power(2.0 * height, 1.0))
-
-
-@dataclass(frozen=True, eq=False)
-class Exponentiated(Margin):
-    """exp(spread Y) for an unbounded Y: the lognormal, Weibull, Fréchet and log-logistic."""
-
-    logarithm: Margin
-    spread: Real
-    support = (0.0, np.inf)
-
-    def value(self, u: Prob) -> Real:
-        return _exp(self.spread * self.logarithm.value(u))
-
-    def quantile(self, x: Real) -> Prob:
-        inside = self.logarithm.quantile(log_positive(x) / self.spread)
-        return Prob.choose(x <= 0, Prob.of(0.0), inside)
-
-    def log_density(self, x: Real) -> Real:
-        y = log_positive(x)
-        inside = self.logarithm.log_density(y / self.spread) - y - np.log(self.spread)
-        return where(x <= 0, where((x == 0) & (inside > -700), inside, -np.inf), inside)
-
-
-@dataclass(frozen=True, eq=False)
-class Mirrored(Margin):
-    """Minus another margin."""
-
-    original: Margin
-
-    @property
-    def support(self) -> tuple[Real, Real]:  # type: ignore[override]
-        return -self.original.support[1], -self.original.support[0]
-
-    def value(self, u: Prob) -> Real:
-        return -self.original.value(u.flipped())
-
-    def quantile(self, x: Real) -> Prob:
-        return self.original.quantile(-x).flipped()
-
-    def log_density(self, x: Real) -> Real:
-        return self.original.log_density(-x)
-
-
-class Scaled(Margin):
-    """A standard form moved by ``loc`` and stretched by ``scale``."""
-
-    def __init__(self, standard: Margin, loc: Real = 0.0, scale: Real = 1.0) -> None:
-        self.standard, self.loc, self.scale = standard, loc, scale
-        lower, upper = (
-            end if is_fixed(end) and np.isinf(end) else loc + scale * end
-            for end in standard.support
-        )
-        self.support = (lower, upper)
-
-    def _standardised(self, x: Real) -> Real:
-        t = (x - self.loc) / self.scale
-        # Rounding must not carry a value inside the support to its end, or past it.
-        for end, own, sign in zip(self.standard.support, self.support, (1.0, -1.0), strict=True):
-            if is_fixed(end) and end != 0 and np.isfinite(end):
-                inner = float(np.nextafter(end, sign * np.inf))
-                rounded = (sign * (x - own) > 0) & (sign * (t - inner) < 0)
-                t = where(x == own, end, where(rounded, inner, t))
-        return t
-
-    def value(self, u: Prob) -> Real:
-        x = self.loc + self.scale * self.standard.value(u)
-        lower, upper = self.support
-        # Draws stay off the ends, where a density may be zero or infinite.
-        if is_fixed(lower) and np.isfinite(lower):
-            x = np.maximum(x, np.nextafter(lower, np.inf) if lower else TINY * self.scale)
-        if is_fixed(upper) and np.isfinite(upper):
-            x = np.minimum(x, np.nextafter(upper, -np.inf) if upper else -TINY * self.scale)
-        return x
-
-    def quantile(self, x: Real) -> Prob:
-        return self.standard.quantile(self._standardised(x))
-
-    def log_density(self, x: Real) -> Real:
-        return self.standard.log_density(self._standardised(x)) - np.log(self.scale)
+        return where(height <= 0, -np.inf, within(x, 0.0, 1.0, log_positive(2.0 * height)))

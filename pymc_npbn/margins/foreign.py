@@ -1,10 +1,13 @@
 """Distribution objects of SciPy and PreliZ as margins."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from pymc_npbn.margins.base import Margin, QuantileScale
+from pymc_npbn.margins.compound import Censored, Inflated
+from pymc_npbn.margins.equivalents import EQUIVALENTS
 from pymc_npbn.margins.named import named, shape_names
 from pymc_npbn.margins.ordinal import Counts, Ordinal, list_counts
 from pymc_npbn.margins.tabulated import tabulate
@@ -62,7 +65,9 @@ def _from_frozen(frozen: Any) -> Margin:
         return named(family.name, arguments)
     discrete = hasattr(family, "pmf")
     log_density = frozen.logpmf if discrete else frozen.logpdf
-    return from_functions(log_density, frozen.ppf, frozen.support(), type(family).__name__, discrete)
+    return from_functions(
+        log_density, frozen.ppf, frozen.support(), type(family).__name__, discrete
+    )
 
 
 def _from_random_variable(variable: Any) -> Margin:
@@ -83,6 +88,15 @@ def _from_preliz(distribution: Any) -> Margin:
     kind = type(distribution).__name__
     if not distribution.is_frozen:
         raise ValueError(f"give {kind} its parameters to use it as a margin")
+    if kind in EQUIVALENTS:  # PreliZ compiles each of its own functions on first use
+        convert = EQUIVALENTS[kind]
+        values = [getattr(distribution, key) for key in signature(convert).parameters]
+        return named(*convert(*map(np.asarray, values)))
+    if kind == "Censored":
+        bounds = float(distribution.lower), float(distribution.upper)
+        return Censored(_from_preliz(distribution.dist), *bounds)
+    if kind == "Hurdle" and distribution.dist.kind == "continuous":
+        return Inflated(_from_preliz(distribution.dist), 0.0, 1 - float(distribution.psi))
     discrete = distribution.kind == "discrete"
     return from_functions(
         distribution.logpdf, distribution.ppf, distribution.support, kind, discrete

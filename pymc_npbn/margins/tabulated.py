@@ -18,7 +18,7 @@ from scipy.interpolate import PPoly
 from pymc_npbn.errors import AccuracyError
 from pymc_npbn.margins.base import Margin, within
 from pymc_npbn.margins.families import log_positive
-from pymc_npbn.margins.piecewise import approximate, evenly, inverse_of
+from pymc_npbn.margins.piecewise import Curve, approximate, evenly, inverse_of
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.numerics.tables import Table
 from pymc_npbn.tape import Real, where
@@ -29,6 +29,7 @@ _REACH = 709.0  # the logarithm of the largest float
 _EMPTY = -1e12  # stands for the logarithm of a density of zero
 _FAINT = -1e7  # the log-density is continued in a straight line from here
 _SCORES = 37.5
+_MAX_CELLS = 200_000
 _AIM, _WORST = 1e-9, 1e-5
 _NODES, _WEIGHTS = special.roots_sh_legendre(10)
 
@@ -99,7 +100,7 @@ class Tabulated(Margin):
             logs = np.maximum(self._log_weight(start + width * [0.001, 0.5, 0.999]), -760.0)
             parts = np.clip(np.ceil(np.ptp(logs, axis=1) / 5), 1, 16).astype(int)
             parts[width[:, 0] < 1e-11] = 1
-            if parts.max() == 1:
+            if parts.max() == 1 or parts.sum() > _MAX_CELLS:
                 break
             places = np.append(0.0, np.cumsum(np.repeat(1 / parts, parts)))
             cells = np.union1d(cells, np.interp(places, np.arange(len(cells)), cells))
@@ -181,7 +182,7 @@ def tabulate(
     lower, upper = map(float, support)
     attempts = []
     with np.errstate(all="ignore"):
-        for count, nearest in [(3, 1e-9), (65, 1e-13), (2049, 1e-11)]:
+        for count, nearest, noise in [(3, 1e-9, 1e-9), (65, 1e-13, 1e-7), (513, 1e-11, 1e-4)]:
             reach = 1.0 if count == 3 else 5.0
             marks = np.asarray(quantiles(special.ndtr(np.linspace(-reach, reach, count))), float)
             marks = np.unique(marks[(marks > lower) & (marks < upper)])
@@ -190,7 +191,7 @@ def tabulate(
             middle = len(marks) // 2
             spread = marks[min(middle + 1 + count // 10, len(marks) - 1)] - marks[middle - 1]
             axis = Axis(lower, upper, float(marks[middle]), float(spread / 2))
-            curve = _density_curve(log_density, axis, np.unique(axis.of(marks)), nearest)
+            curve = _density_curve(log_density, axis, np.unique(axis.of(marks)), nearest, noise)
             attempts.append(Tabulated(axis, curve, label))
             if attempts[-1].error < _AIM * 30 ** (len(attempts) - 1):
                 break
@@ -202,7 +203,7 @@ def tabulate(
 
 
 def _density_curve(
-    log_density: ArrayFunction, axis: Axis, marks: np.ndarray, nearest: float
+    log_density: ArrayFunction, axis: Axis, marks: np.ndarray, nearest: float, noise: float
 ) -> PPoly:
     def curve(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = axis.at(y)
@@ -211,7 +212,7 @@ def _density_curve(
 
     step = max(np.ptp(marks) / len(marks), 1e-12)
     sides = [
-        _outward(curve, axis, marks[k], sign * step, end, nearest)
+        _outward(curve, axis, marks[k], sign * step, end, nearest, noise)
         for k, sign, end in [(0, -1.0, axis.lower), (-1, 1.0, axis.upper)]
     ]
     body = approximate(curve, np.unique(np.concatenate([marks, *sides])), 7, 1e-10)
@@ -229,7 +230,7 @@ def _density_curve(
 
 
 def _outward(
-    curve: Any, axis: Axis, start: float, step: float, end: float, nearest: float
+    curve: Curve, axis: Axis, start: float, step: float, end: float, nearest: float, noise: float
 ) -> np.ndarray:
     """Knots from ``start`` towards an end, for as long as the density can be trusted."""
     sign = np.sign(step)
@@ -241,7 +242,14 @@ def _outward(
     y = start + sign * distances[sign * start + distances < limit]
     if sign * start < limit:
         y = np.append(y, sign * limit)
-    logs = curve(y)[1]
+    used, near = curve(y[:, None] + min(abs(step), 1.0) * np.array([0, -1e-3, 1e-3, -1e-5, 1e-5]))
+    logs = near[:, 0]
+    # Where a source loses digits, its slope over a short run is not that over a longer one.
+    rise, run = near[:, 2::2] - near[:, 1::2], used[:, 2::2] - used[:, 1::2]
+    rough = abs(rise[:, 1] - rise[:, 0] * run[:, 1] / run[:, 0]) > noise * np.maximum(abs(logs), 1)
+    rough = rough & np.roll(rough, -1) & (logs + axis.log_stretch(y) < -5)
+    if rough.any():
+        y, logs = y[: rough.argmax() + 1], logs[: rough.argmax() + 1]
     stops = np.flatnonzero(logs < _FAINT)
     if len(stops):
         stop = stops[0]
