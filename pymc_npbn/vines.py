@@ -279,6 +279,6 @@ def _to_bicop(arc: Arc) -> Any:
             turn = (family.name.removeprefix(name), np.sign(r))
             rotation = next(angle for angle, known in _ROTATIONS.items() if known == turn)
     try:
-        return pv.Bicop(pv.BicopFamily[name], rotation, np.array(parameters)[:, None])
+        return pv.Bicop(getattr(pv.BicopFamily, name), rotation, np.array(parameters)[:, None])
     except RuntimeError as error:
         raise ValueError(f"{family} at r = {r:g} is beyond pyvinecopulib's bounds") from error

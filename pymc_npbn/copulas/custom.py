@@ -192,7 +192,7 @@ class _CustomPair(Pair):
         if self.family._survey.exchangeable:
             return self.child_given_parent(v, a)
         if isinstance(self.theta, float):
-            error = abs(sum(self._masses(*_PROBES)) - 1).max()
+            error = abs(np.add(*self._masses(*_PROBES)) - 1).max()
             if not error < _TOLERANCE:
                 raise AccuracyError(
                     f"the density of {self.family.name} integrates only to {error:.1g}"

@@ -52,6 +52,7 @@ class MinInformationPair(Exchangeable):
 
     strength: Real
     coefficients: Sequence[Real]
+    nodes: int = _NODES
 
     @property
     def theta(self) -> Real:
@@ -76,7 +77,7 @@ class MinInformationPair(Exchangeable):
     def _below(self, a: Real, v: Real) -> Real:
         """The integral of the kernel up to an ``a`` that is not far above the median."""
         reach = np.sqrt(np.maximum(v - a, 0.0) ** 2 + 2.0 * _DROP / self.theta)
-        return self._integral(frozen(np.clip(v - reach, 0.0, a)), a, v, _NODES)
+        return self._integral(frozen(np.clip(v - reach, 0.0, a)), a, v, self.nodes)
 
     def child_given_parent(self, a: Prob, v: Prob) -> Prob:
         # The copula is its own 180-degree twin, so the smaller tail is always a lower one.
@@ -142,16 +143,17 @@ def _gap(strength: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _coefficients() -> tuple[PPoly, list[Table]]:
-    """The power series of k / sqrt(1 + strength), together and one by one."""
+def _coefficients() -> tuple[PPoly, np.ndarray, list[Table]]:
+    """The Chebyshev series of k / sqrt(1 + strength), its map to powers, and a table per power."""
     x = chebyshev.chebpts1(48)
     strength = _MIDDLE * (1 + x) / (1 - x)
     series = _sinkhorn(strength)[0] / (1 + strength[:, None]) ** 0.5
     knots = np.linspace(-1, 1, 513)
-    series = chebyshev.chebval(knots, chebyshev.chebfit(x, series, len(x) - 1))
-    powers = [np.pad(chebyshev.cheb2poly(row), (0, _TERMS))[:_TERMS] for row in np.eye(_TERMS)]
-    curve = CubicSpline(knots, (series.T @ powers)[:, ::-1])
-    return curve, [Table(PPoly(curve.c[..., k], knots)) for k in range(_TERMS)]
+    curve = CubicSpline(knots, chebyshev.chebval(knots, chebyshev.chebfit(x, series, 47)).T)
+    powers = np.array(
+        [np.pad(chebyshev.cheb2poly(row), (0, _TERMS))[:_TERMS] for row in np.eye(_TERMS)]
+    )
+    return curve, powers, [Table(PPoly(curve.c @ column, knots)) for column in powers.T]
 
 
 class MinInformation(SignedFamily):
@@ -162,7 +164,13 @@ class MinInformation(SignedFamily):
 
     def positive(self, r: Real) -> MinInformationPair:
         strength = self.ranks.strength(r)
-        curve, tables = _coefficients()
+        curve, powers, tables = _coefficients()
         x, scale = (strength - _MIDDLE) / (strength + _MIDDLE), np.sqrt(1.0 + strength)
-        series = curve(x) if isinstance(x, float) else [table(x) for table in tables]
-        return MinInformationPair(strength, [scale * term for term in series])
+        if not isinstance(x, float):
+            return MinInformationPair(strength, [scale * table(x) for table in tables[::-1]])
+        # A fixed, moderate r needs far fewer terms and nodes for the same accuracy.
+        series = scale * curve(x)
+        terms = np.flatnonzero(abs(series) > 1e-10)[-1] + 1
+        nodes = min(_NODES, 6 + int(np.sqrt(_theta(strength))))
+        coefficients = series[:terms] @ powers[:terms, :terms]
+        return MinInformationPair(strength, coefficients[::-1].tolist(), nodes)
