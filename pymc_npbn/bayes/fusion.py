@@ -37,6 +37,8 @@ _ARITHMETIC: dict[type, Callable[..., Real]] = {
     ps.Sub: lambda a, b: a - b,
     ps.Neg: lambda a: -a,
 }
+_MOST_CELLS = 2000
+"""A longer vector is not worth passing through the program just to be joined to its results."""
 _MOST_TENSORS = 900
 """Numba cannot call a function of a thousand arguments."""
 
@@ -88,8 +90,9 @@ def _can_join(node: Apply, joined: set[Variable]) -> bool:
         return scalar and type(op.scalar_op) in _ARITHMETIC
     if isinstance(op, Subtensor):
         return scalar
-    small = all(x in joined or _size(x) == 1 for x in read)
-    return small and (scalar or isinstance(op, Join | MakeVector))
+    if isinstance(op, Join | MakeVector):
+        return all(x in joined or prod(x.type.shape) <= _MOST_CELLS for x in node.inputs)
+    return scalar and all(x in joined or _size(x) == 1 for x in read)
 
 
 def _stages(fgraph: FunctionGraph) -> list[list[Apply]]:

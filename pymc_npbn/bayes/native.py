@@ -24,18 +24,21 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pymc_npbn.tape import Program
 from pymc_npbn.tape.machine import execute
 
-(_MACHINE,) = execute.overloads.values()
 _VERSION = sha256(Path(__file__).read_bytes()).hexdigest()
 """Part of every cache key, since PyTensor cannot tell when a release changes the code here."""
-_BOUND: dict[bytes, tuple[str, Program, np.ndarray]] = {}
+_BOUND: dict[Any, tuple[str, Program, np.ndarray]] = {}
 """Numba never unloads code, so the programs that it points to must stay too."""
 
 
-def symbol_of(program: Program) -> str:
-    """The name by which generated code may `run` a program in this process."""
-    digest = sha256(program.code.tobytes() + program.pool.tobytes()).digest()
+def symbol_of(program: Program, machine: Any = execute) -> str:
+    """The name by which generated code may `run` a program in this process.
+
+    ``machine`` is a Numba function of one signature, which starts as that of `execute` does.
+    """
+    digest = sha256(program.code.tobytes() + program.pool.tobytes()).digest(), machine
     if digest not in _BOUND:
-        address = types.CompileResultWAP(_MACHINE).__wrapper_address__()
+        (compiled,) = machine.overloads.values()
+        address = types.CompileResultWAP(compiled).__wrapper_address__()
         code, pool = program.code, program.pool
         record = np.array(
             [address, code.ctypes.data, *code.shape, pool.ctypes.data, len(pool), program.registers]
@@ -45,10 +48,40 @@ def symbol_of(program: Program) -> str:
     return _BOUND[digest][0]
 
 
+def _array(
+    context: Any, builder: Any, kind: Any, address: Any, shape: list[Any], owner: Any = None
+) -> Any:
+    """Emit a C-ordered array at an address."""
+    array = context.make_array(kind)(context, builder)
+    strides = [address.type(kind.dtype.bitwidth // 8)]
+    for length in reversed(shape):
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.inttoptr(address, array.data.type)
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides[1:], itemsize=strides[-1], meminfo=owner
+    )
+    return array._getvalue()
+
+
+@intrinsic
+def _view(_: Any, flat: Any, start: Any, shape: Any) -> Any:
+    """``flat[start:][:prod(shape)].reshape(shape)``, without the checks that are slow to compile."""
+    kind = types.Array(types.float64, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(flat)(context, builder, arguments[0])
+        address = builder.ptrtoint(builder.gep(whole.data, [arguments[1]]), arguments[1].type)
+        lengths = cgutils.unpack_tuple(builder, arguments[2], len(shape))
+        context.nrt.incref(builder, flat, arguments[0])
+        return _array(context, builder, kind, address, lengths, whole.meminfo)
+
+    return kind(flat, types.intp, shape), generate
+
+
 @intrinsic(prefer_literal=True)
 def run(_: Any, symbol: Any, inputs: Any, outputs: Any) -> Any:
     """`execute` the program that is bound to ``symbol``, a string known at compile time."""
-    kinds = _MACHINE.signature.args
+    kinds = execute.signatures[0]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         name, word = symbol.literal_value, ir.IntType(64)
@@ -59,17 +92,11 @@ def run(_: Any, symbol: Any, inputs: Any, outputs: Any) -> Any:
             builder, builder.load(record)
         )
 
-        def array(kind: Any, start: Any, shape: list[Any]) -> Any:
-            made = context.make_array(kind)(context, builder)
-            item = word(kind.dtype.bitwidth // 8)
-            strides = [*(builder.mul(item, length) for length in shape[1:]), item]
-            data = builder.inttoptr(start, made.data.type)
-            context.populate_array(
-                made, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
-            )
-            return made._getvalue()
-
-        values = [array(kinds[0], code, [lines, width]), array(kinds[1], pool, [size]), registers]
+        values = [
+            _array(context, builder, kinds[0], code, [lines, width]),
+            _array(context, builder, kinds[1], pool, [size]),
+            registers,
+        ]
         values += arguments[1:]
         result = context.get_value_type(types.void)
         machine = ir.FunctionType(result, [value.type for value in values])
@@ -100,7 +127,8 @@ def _generated(
     head = f"def formula({', '.join(f'x{k}' for k in range(len(copiers)))}):"
     source = "\n ".join([head, *body]).replace("run(", f"run({symbol_of(program)!r}, ")
     names = {f"copy{k}": _copier(*copier) for k, copier in enumerate(copiers)}
-    function = compile_numba_function_src(source, "formula", {"np": np, "run": run, **names})
+    names |= {"np": np, "run": run, "view": _view}
+    function = compile_numba_function_src(source, "formula", names)
     return numba_njit(function), sha256(f"{_VERSION}{source}{copiers}".encode()).hexdigest()
 
 
@@ -120,10 +148,10 @@ def over_rows(
     body = [
         f"shape = ({''.join(f'{length}, ' for length in lengths)})",
         f"n = {' * '.join(lengths) or 1}",
-        f"x, y = np.empty({program.arity} * n), np.empty(({program.results}, n))",
+        f"x, y = np.empty({program.arity} * n), np.empty({program.results} * n)",
         *(f"copy{k}(x, {k} * n, x{k}, shape)" for k in range(program.arity)),
-        f"run(x.reshape(({program.arity}, n)), y)",
-        "return " + ", ".join(f"y[{k}].reshape(shape)" for k in range(program.results)),
+        f"run(view(x, 0, ({program.arity}, n)), view(y, 0, ({program.results}, n)))",
+        "return " + ", ".join(f"view(y, {k} * n, shape)" for k in range(program.results)),
     ]
     return _generated(program, [(pattern, ndim) for pattern in patterns], body)
 
@@ -133,11 +161,11 @@ def over_cells(
 ) -> tuple[Callable[..., Any], str]:
     """The same for a program that has one input or output per cell of arrays of these shapes."""
     starts, cuts = (np.cumsum([0, *map(prod, shapes)]) for shapes in (inputs, outputs))
-    parts = (f"y[{cuts[k]}:{cuts[k + 1]}].reshape({shape})" for k, shape in enumerate(outputs))
+    parts = (f"view(y, {cuts[k]}, {shape})" for k, shape in enumerate(outputs))
     body = [
         f"x, y = np.empty({program.arity}), np.empty({program.results})",
         *(f"copy{k}(x, {starts[k]}, x{k}, {shape})" for k, shape in enumerate(inputs)),
-        f"run(x.reshape(({program.arity}, 1)), y.reshape(({program.results}, 1)))",
+        f"run(view(x, 0, ({program.arity}, 1)), view(y, 0, ({program.results}, 1)))",
         f"return {', '.join(parts)}",
     ]
     return _generated(program, [((False,) * len(shape), len(shape)) for shape in inputs], body)
