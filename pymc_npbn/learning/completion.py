@@ -73,30 +73,3 @@ def filled(values: np.ndarray, draws: np.ndarray) -> np.ndarray:
     count = np.count_nonzero(blank)
     targets = np.quantile(draws[:, blank], (np.arange(count) + 0.5) / count)
     return np.append(present, np.interp(targets, np.sort(draws[:, ~blank]).mean(axis=0), present))
-
-
-def inflation(influences: np.ndarray, rows: int) -> np.ndarray:
-    """By what factor hidden cells raise the variance of each of some estimates.
-
-    ``influences`` holds each estimate's influence function on several completions of the same
-    ``rows``. Let W be their covariance, and O that of their means given what was observed, which
-    products across completions estimate. The estimates' covariance is W O^-1 W (Louis, 1982).
-    """
-    centred = influences - influences.mean(axis=1, keepdims=True)
-    copies = centred.shape[1] // rows
-    whole = centred @ centred.T / centred.shape[1]
-    means = centred.reshape(len(centred), copies, rows).mean(axis=1)
-    observed = (copies * means @ means.T / rows - whole) / (copies - 1)
-    sizes, axes = np.linalg.eigh(whole)
-    keep = sizes > 1e-10 * sizes[-1]
-    whiten = axes[:, keep] / np.sqrt(sizes[keep])
-    shares, turn = np.linalg.eigh(whiten.T @ observed @ whiten)
-    weights = (whole @ whiten @ turn) ** 2 + 1e-300
-    return weights @ (1 / np.clip(abs(shares), 0.005, 1)) / weights.sum(axis=1)
-
-
-def margin_influences(observations: Observations, draws: np.ndarray, columns: list[int]) -> list:
-    """Stand-ins for the margins in `inflation`: the location and scale of each column's scores."""
-    levels = [observations.levels.get(observations.names[k], ()) for k in columns]
-    scaled = [k for k, labels in zip(columns, levels, strict=True) if len(labels) != 2]
-    return [draws[k] for k in columns] + [draws[k] ** 2 for k in scaled]

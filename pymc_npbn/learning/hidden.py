@@ -1,6 +1,6 @@
 """Redraw the hidden cells of a table under any network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,14 @@ from pymc_npbn.tape import Kernel, Real, kernel
 
 _TRIES = 12
 """A cell that finds no new value in this many tries stays, which leaves the sampler valid."""
+
+
+def observed_chain(plan: Plan, names: Sequence[str], scores: Iterable[Real]) -> Chain:
+    """A run of the plan with every node at its column's scores."""
+    chain = Chain(plan)
+    for name, column in zip(names, scores, strict=True):
+        chain.fix(name, Prob.from_score(column))
+    return chain
 
 
 def redraw(plan: Plan, completion: Completion, rng: np.random.Generator, sweeps: int) -> None:
@@ -43,9 +51,7 @@ def redraw(plan: Plan, completion: Completion, rng: np.random.Generator, sweeps:
 def _log_density(
     plan: Plan, factors: Sequence[str], blanket: Sequence[str], *scores: Real
 ) -> list[Real]:
-    chain = Chain(plan)
-    for name, score in zip(blanket, scores, strict=True):
-        chain.fix(name, Prob.from_score(score))
+    chain = observed_chain(plan, blanket, scores)
     # The floor lets a row that starts outside a band find its way in, one factor at a time.
     return [sum(np.maximum(chain.observe(name, chain[name]), -1e3) for name in factors)]
 

@@ -1,6 +1,7 @@
 """Fit one copula to one pair of columns, and choose its family."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -74,15 +75,16 @@ class Sample:
         np.take(_half_ranks(len(a)), v, axis=1, out=inputs[6:], mode="clip")
         return inputs
 
-    def drawn_from(self, family: Family, r: float, copies: int) -> None:
-        """Say that these are ``copies`` of the same rows, with hidden cells drawn from a copula.
+    def as_observed(self, family: Family, r: float, copies: int) -> "Sample":
+        """The same, read as ``copies`` of a table whose hidden cells were drawn from a copula.
 
         Importance sampling across the copies then gives the likelihood of what was observed,
-        relative to that copula. It is far less partial to the family that made the draws than
-        the likelihood of the draws would be, and its maximum is a longer step than EM's.
+        which is far less partial to the family that made the draws than that of the draws is.
         """
-        self._rows = len(self.a) // copies
-        self._drawn = self._log_densities(family, r, self._inputs)
+        other = copy(self)
+        other._rows = len(self.a) // copies
+        other._drawn = self._log_densities(family, r, self._inputs)
+        return other
 
     @staticmethod
     def _log_densities(family: Family, r: float, inputs: np.ndarray) -> np.ndarray:
@@ -92,7 +94,10 @@ class Sample:
     def log_likelihood(self, family: Family, r: float) -> float:
         terms = self._log_densities(family, r, self._inputs)
         if self._drawn is not None:
-            terms = np.log(np.exp(terms - self._drawn).reshape(-1, self._rows).mean(axis=0))
+            ratios = np.exp(terms - self._drawn).reshape(-1, self._rows)
+            means = ratios.mean(axis=0)
+            # The logarithm of a mean of few ratios is too low, by half its squared error.
+            terms = np.log(means) + (ratios / means).var(axis=0, ddof=1) / (2 * len(ratios))
         return float(terms.sum())
 
     @cached_property

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pymc_npbn.copulas.gaussian import Gaussian, rank_from_pearson
-from pymc_npbn.learning.completion import inflation, margin_influences
 from pymc_npbn.learning.saturated import Saturated
+from pymc_npbn.learning.uncertainty import widened
 from pymc_npbn.spec.graph import Arc, Graph
 
 COLLINEAR = 1e-10
@@ -40,7 +40,7 @@ def fit_gaussian(graph: Graph, saturated: Saturated) -> list[Arc]:
     """The graph's arcs, each with its r and standard error."""
     observations = saturated.completion.observations
     place = {name: k for k, name in enumerate(observations.names)}
-    fitted = []
+    fitted, influences = [], {}
     for child in graph.names:
         if not (arcs := graph.arcs_into(child)):
             continue
@@ -49,19 +49,17 @@ def fit_gaussian(graph: Graph, saturated: Saturated) -> list[Arc]:
         root = factor(saturated.pearson[np.ix_(columns, columns)], names)
         rho = partial_correlations(root)
         variance = (1 - rho**2) ** 2 / np.maximum(observations.rows - 2 - np.arange(len(rho)), 1)
-        if any(k in saturated.completion.hidden for k in columns):
-            influences = _influences(saturated.draws[columns], root, rho)
-            margins = margin_influences(observations, saturated.draws, columns)
-            variance *= inflation(np.vstack([influences, *margins]), observations.rows)[: len(rho)]
-        errors = np.minimum(6 / np.pi * np.sqrt(variance / (4 - rho**2)), 1.0)
+        if saturated.completion.hidden:
+            influences[child] = _influences(saturated.draws[columns], root, rho)
+        errors = 6 / np.pi * np.sqrt(variance / (4 - rho**2))
         for arc, r, error in zip(arcs, rank_from_pearson(rho), errors, strict=True):
             fitted.append(replace(arc, r=float(r), family=Gaussian(), standard_error=float(error)))
-    return fitted
+    return widened(fitted, influences, saturated.completion, saturated.draws)
 
 
 def _influences(scores: np.ndarray, root: np.ndarray, rho: np.ndarray) -> np.ndarray:
-    """Each row's influence on each partial correlation, in units of its standard deviation."""
+    """Each row's influence on each partial correlation."""
     whiten = np.linalg.inv(root)
     later = np.triu(np.broadcast_to(root[-1], root.shape)) / _unexplained(root)[:, None]
     a, v = (later @ whiten)[:-1] @ scores, whiten[:-1] @ scores
-    return (a * v - rho[:, None] / 2 * (a * a + v * v)) / (1 - rho[:, None] ** 2)
+    return a * v - rho[:, None] / 2 * (a * a + v * v)

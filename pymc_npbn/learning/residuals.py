@@ -9,17 +9,8 @@ from scipy import special
 from pymc_npbn.copulas.gaussian import rank_from_pearson
 from pymc_npbn.learning.pairs import Sample, automatic_families
 from pymc_npbn.learning.ranks import normal_scores
-from pymc_npbn.numerics.prob import Prob
-from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.plan import Chain
 from pymc_npbn.plan.steps import Link
-
-
-def observed_chain(plan: Plan, names: Sequence[str], scores: np.ndarray) -> Chain:
-    """A run of the plan with every node at its column's scores."""
-    chain = Chain(plan)
-    for name, column in zip(names, scores, strict=True):
-        chain.fix(name, Prob.from_score(column))
-    return chain
 
 
 def check_arcs(chain: Chain) -> pd.DataFrame:

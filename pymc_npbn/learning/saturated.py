@@ -123,9 +123,8 @@ class _Gibbs:
         exact = np.array([k not in completion.hidden for k in range(size)])
         self._centre = np.where(exact, completion.scores.mean(axis=1), 0.0)
         self._spread = np.where(exact, completion.scores.std(axis=1), 1.0)
-        # A few rows' worth of independence keeps EM away from singular matrices.
-        n = completion.observations.rows
-        self._ridge = max(1, size**2 / n) / n
+        # A little independence keeps EM away from singular matrices where rows are few.
+        self._ridge = (size / completion.observations.rows) ** 2
 
     def aim(self, pearson: np.ndarray) -> None:
         """Set the copula from which to draw."""

@@ -9,11 +9,11 @@ from pymc_npbn.copulas import get_family
 from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.table import rows_of
 from pymc_npbn.learning import matrices
-from pymc_npbn.learning.hidden import redraw
+from pymc_npbn.learning.hidden import observed_chain, redraw
 from pymc_npbn.learning.matrices import Summary, d_calibration, log_determinant
 from pymc_npbn.learning.observations import Observations, read, require_columns, table_of
 from pymc_npbn.learning.report import Report
-from pymc_npbn.learning.residuals import check_arcs, check_independences, observed_chain
+from pymc_npbn.learning.residuals import check_arcs, check_independences
 from pymc_npbn.learning.saturated import saturate
 from pymc_npbn.network import Network
 from pymc_npbn.plan import Plan
