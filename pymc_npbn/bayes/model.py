@@ -26,7 +26,6 @@ from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Plan, Step
 from pymc_npbn.spec.evidence import Range
 from pymc_npbn.spec.formula import evaluate_functions
-from pymc_npbn.spec.graph import Graph
 from pymc_npbn.tape import Real, where
 
 
@@ -58,9 +57,10 @@ def to_pymc(
     pymc.Model
         A new model, the open one, or with ``name`` a model nested in the open one.
     """
-    fixed, do = _fixed_functions(plan.graph, do)
+    for node in plan.graph.functions.keys() & set(do or ()):
+        raise ValueError(f"node {node!r}: a functional node cannot be set; intervene on its inputs")
     evidence, forced = places(plan.graph, given), places(plan.graph, do)
-    for node in evidence.keys() & {*forced, *fixed}:
+    for node in evidence.keys() & forced.keys():
         raise ValueError(f"node {node!r}: it cannot be both observed and intervened on")
     roots = {node: Step(node, (), (), (), linear=True) for node in forced}
     outer = pm.Model.get_context(error_if_none=False)
@@ -74,20 +74,9 @@ def to_pymc(
         else:
             builder.add_node(node, evidence.get(node, UNLIMITED))
     for node in plan.graph.functions:
-        builder.add_function(node, fixed.get(node), evidence.get(node))
+        builder.add_function(node, evidence.get(node))
     builder.register()
     return model
-
-
-def _fixed_functions(graph: Graph, do: Any) -> tuple[dict[str, float], Any]:
-    """Split off the interventions on functional nodes, which are plain numbers."""
-    if not hasattr(do, "items"):
-        return {}, do
-    fixed = {}
-    for name in graph.functions.keys() & do.keys():
-        with about(f"node {name!r}"):
-            fixed[name] = float(do[name])
-    return fixed, {name: stated for name, stated in do.items() if name not in fixed}
 
 
 def _check_parameters(plan: Plan, model: pm.Model) -> None:
@@ -245,7 +234,7 @@ class _Builder:
         else:
             self._from_score(name, self._full(item.number))
 
-    def add_function(self, name: str, fixed: float | None, interval: Any) -> None:
+    def add_function(self, name: str, interval: Any) -> None:
         graph, inputs = self.plan.graph, self.plan.graph.functions[name].inputs
 
         def evaluate(*values: Real) -> list[Real]:
@@ -254,7 +243,7 @@ class _Builder:
 
         tensors = [self.values[node] for node in inputs] or [self._full(0.0)]
         (x,) = Formula(evaluate, len(tensors), 1, name)(*tensors)
-        self._deterministic(name, x if fixed is None else self._full(fixed))
+        self._deterministic(name, x)
         if isinstance(interval, Range):
             self._constrain(name, partial(_miss, interval), self.values[name])
 

@@ -192,8 +192,10 @@ def test_functions_are_deterministics_that_can_be_set():
     net.add_function("wave", lambda gap: special.j0(gap))  # noqa: PLW0108 - it names the node
     gap = 1 - RHO
     assert values(net.to_pymc(), ["gap", "wave"], a=1, b=0) == pytest.approx([gap, special.j0(gap)])
-    for model in (net.to_pymc(do={"gap": 2}), pm.do(net.to_pymc(), {"gap": 2.0})):
-        assert values(model, ["wave"], a=1, b=0) == pytest.approx([special.j0(2)])
+    model = pm.do(net.to_pymc(), {"gap": 2.0})
+    assert values(model, ["wave"], a=1, b=0) == pytest.approx([special.j0(2)])
+    with pytest.raises(ValueError, match="node 'gap': a functional node cannot be set"):
+        net.to_pymc(do={"gap": 2.0})
 
 
 def test_random_correlations_and_margins(build, reference):
