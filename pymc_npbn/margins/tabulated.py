@@ -82,6 +82,15 @@ class Tabulated(Margin):
         with np.errstate(all="ignore"):
             self._integrate()
 
+    def checked(self) -> "Tabulated":
+        """This table, unless its total probability shows that it is wrong."""
+        if not self.error < _WORST:
+            raise AccuracyError(
+                f"the density of {self} cannot be tabulated: it integrates to 1 only within "
+                f"{self.error:.2g}"
+            )
+        return self
+
     def _log_weight(self, y: np.ndarray) -> np.ndarray:
         return self.curve(y) + self.axis.log_stretch(y)
 
@@ -195,11 +204,9 @@ def tabulate(
             attempts.append(Tabulated(axis, curve, label))
             if attempts[-1].error < _AIM * 30 ** (len(attempts) - 1):
                 break
-    best = min(attempts, key=lambda table: np.nan_to_num(table.error, nan=np.inf), default=None)
-    if best is None or not best.error < _WORST:
-        missed = "" if best is None else f": it misses a probability of {best.error:.2g}"
-        raise AccuracyError(f"the density of {label} cannot be tabulated accurately{missed}")
-    return best
+    if not attempts:
+        raise ValueError(f"{label} is too narrow for floating point to tell its quantiles apart")
+    return min(attempts, key=lambda table: np.nan_to_num(table.error, nan=np.inf)).checked()
 
 
 def _density_curve(
