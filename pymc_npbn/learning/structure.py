@@ -8,6 +8,7 @@ import numpy as np
 
 from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.errors import about
+from pymc_npbn.learning.curvature import spurious_arcs
 from pymc_npbn.learning.fitting import Quantifier, pairs_of, skeleton
 from pymc_npbn.learning.heuristic import grow_and_prune
 from pymc_npbn.learning.observations import require_columns
@@ -83,13 +84,30 @@ def learn(
         # The extended BIC (Foygel and Drton, 2010) allows for the number of arcs on offer.
         counts = rows * np.outer(shares, shares)
         prices = penalty * (np.log(rows) + 2 * np.log(len(names))) / (2 * counts)
-        parents = OrderSearch(saturated.pearson, prices, rules).run()
+        parents = _search(saturated, prices, rules, quantifier.rng)
     pairs = [
         (names[parent], name)
         for child, name in enumerate(names)
         for parent in _strongest_first(saturated.pearson, child, parents[child])
     ]
     return quantifier.network(pairs, saturated)
+
+
+def _search(
+    saturated: Saturated, prices: np.ndarray, rules: Rules, rng: np.random.Generator
+) -> list[list[int]]:
+    """Search again, a few times at most, without the pairs that only curvature had joined."""
+    search = OrderSearch(saturated.pearson, prices, rules)
+    parents = search.run(rng)
+    for _ in range(3):
+        found = spurious_arcs(saturated.pearson, saturated.draws, parents, prices)
+        spurious = [(p, c) for p, c in found if not rules.required[c] >> p & 1]
+        if not spurious:
+            break
+        for parent, child in spurious:
+            search.separate(parent, child)
+        parents = search.run(rng)
+    return parents
 
 
 def _rules(
