@@ -2,10 +2,14 @@ from . import copulas as copulas
 from . import elicitation as elicitation
 from . import plots as plots
 from .bayes.distribution import NPBN as NPBN
+from .bayes.margins import parametric as parametric
 from .bayes.posterior import PosteriorNetwork as PosteriorNetwork
 from .copulas import Copula as Copula
+from .engines.decision import Do as Do
+from .engines.probability import Probability as Probability
 from .errors import AccuracyError as AccuracyError
 from .errors import ConvergenceError as ConvergenceError
+from .errors import ImpossibleError as ImpossibleError
 from .io import from_arc_table as from_arc_table
 from .io import from_banshee as from_banshee
 from .io import from_networkx as from_networkx

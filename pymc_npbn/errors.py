@@ -8,6 +8,10 @@ class AccuracyError(ValueError):
     """An approximation could not be refined to its tolerance."""
 
 
+class ImpossibleError(ValueError):
+    """Well-formed evidence has probability zero."""
+
+
 class ConvergenceError(RuntimeError):
     """No engine passed its diagnostics."""
 
@@ -18,5 +22,6 @@ def about(subject: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        kind = next(k for k in (AccuracyError, ValueError, TypeError) if isinstance(error, k))
+        kinds = AccuracyError, ImpossibleError, ValueError, TypeError
+        kind = next(kind for kind in kinds if isinstance(error, kind))
         raise kind(f"{subject}: {error}") from error

@@ -10,7 +10,7 @@ from pymc_npbn.engines import density, forward
 from pymc_npbn.errors import about
 from pymc_npbn.margins import Margin, as_margin
 from pymc_npbn.plan import Plan, compile_plan
-from pymc_npbn.plan.planner import Memory
+from pymc_npbn.plan.approximate import Memory
 from pymc_npbn.spec.correlation import is_random, is_varying
 from pymc_npbn.spec.graph import Arc, Graph
 
@@ -58,8 +58,7 @@ class Network:
         return self._plan
 
     def _fixed_plan(self) -> Plan:
-        for arc in self.plan.random:
-            raise ValueError(f"{arc.subject}: its r is a PyMC variable, which only PyMC can use")
+        self.plan.require_fixed()
         return self.plan
 
     @property
@@ -143,18 +142,42 @@ class Network:
         graph = self._graph
         return [arc.label for name in graph.order() for arc in graph.arcs_into(name)]
 
+    def accuracy(self) -> pd.DataFrame:
+        """Say for each arc how its parent conditional is computed, and how well.
+
+        Returns
+        -------
+        DataFrame
+            By (parent, child): the ``method``, whether it is ``exact``, and the measured
+            root-mean-square ``error`` of the conditional quantile.
+        """
+        links = {
+            (k.arc.parent, s.name): k for s in self.plan.steps.values() for k in s.links if k.arc
+        }
+        rows = []
+        for arc in self.arcs:
+            link = links.get((arc.parent, arc.child))
+            method, error = (link.parent.method, link.parent.error) if link else ("unused", 0.0)
+            rows.append((arc.parent, arc.child, method, not error, error))
+        columns = ["parent", "child", "method", "exact", "error"]
+        return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
     def add_function(self, name: str, formula: Any, inputs: Any = None) -> None:
         """Add a node that is computed from others."""
         from pymc_npbn.spec.formula import make_function
 
         with about(f"node {name!r}"):
-            function = make_function(name, formula, inputs, self.nodes)
+            function = make_function(name, formula, inputs, self.nodes, self.margins)
         self._graph.add_function(function)
         self._plan = None
 
     def sample(self, n: int, random_seed: Any = None, **options: Any) -> pd.DataFrame:
         """Draw ``n`` rows."""
         return forward.sample(self._fixed_plan(), n, random_seed, **options)
+
+    def sample_chunks(self, n: int, random_seed: Any = None, **options: Any) -> Any:
+        """Draw ``n`` rows a frame at a time."""
+        return forward.sample_chunks(self._fixed_plan(), n, random_seed, **options)
 
     def logpdf(self, rows: Any, **options: Any) -> np.ndarray:
         """The joint log-density of each row."""
@@ -170,7 +193,7 @@ class Network:
         """Summarise the other nodes given each row."""
         from pymc_npbn.engines.predict import predict
 
-        return predict(self._fixed_plan(), rows, targets, **options)
+        return predict(self._fixed_plan(), rows, targets, mcmc=_mcmc, **options)
 
     def condition(self, given: Any = None, **options: Any) -> Any:
         """Draw from the network given evidence."""
@@ -189,6 +212,12 @@ class Network:
         from pymc_npbn.engines.decision import scenario_table
 
         return scenario_table(self._fixed_plan(), scenarios, targets, mcmc=_mcmc, **options)
+
+    def scenario_draws(self, scenarios: Any, targets: Any = None, **options: Any) -> Any:
+        """Draws under each of several named sets of evidence."""
+        from pymc_npbn.engines.decision import scenario_draws
+
+        return scenario_draws(self._fixed_plan(), scenarios, targets, mcmc=_mcmc, **options)
 
     def influence(self, target: str, **options: Any) -> pd.DataFrame:
         """Rank the nodes by their influence on a target."""
@@ -214,15 +243,13 @@ class Network:
         return notebook_png(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_plan": None}
+        return {**self.__dict__, "_plan": None, "_memory": {}}
 
     def __repr__(self) -> str:
         graph = self._graph
         lines = [f"Network of {len(self.nodes)} nodes and {len(self.arcs)} arcs"]
         lines += [f"  {name} ~ {margin}" for name, margin in graph.margins.items()]
-        lines += [
-            f"  {f.name} = {f.formula or 'callable'}" for f in graph.functions.values()
-        ]
+        lines += [f"  {f.name} = {f.formula or 'callable'}" for f in graph.functions.values()]
         lines += [f"  {arc.label} = {_show(arc.r)}, {arc.family}" for arc in self.arcs]
         return "\n".join(lines)
 

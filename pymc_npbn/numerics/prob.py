@@ -109,7 +109,8 @@ class Prob:
 
 def _log(p: Real, q: Real) -> Real:
     """The logarithm of p = 1 - q. Above 1/2, q supplies the digits that p has lost."""
-    return np.log(p) + where(p > 0.5, ((1.0 - p) - q) / p, 0.0)
+    p = where(q < 0.5, 1.0 - q, p)
+    return np.log(p) + where(q < 0.5, ((1.0 - p) - q) / p, 0.0)
 
 
 def between(lower: Prob | None, upper: Prob | None, share: Prob) -> tuple[Prob, Real]:

@@ -47,6 +47,10 @@ class Chain:
         """Set a node without weighing it, as an intervention does."""
         self._known[Own(name)] = u
 
+    def assume(self, conditional: Conditional, value: Prob) -> None:
+        """Supply a conditional that was computed elsewhere."""
+        self._known[conditional] = value
+
     def draw(self, name: str, innovation: Prob) -> None:
         """Invert the chain, from the innovation down to the node's quantile."""
         a = innovation

@@ -1,29 +1,34 @@
 """Compile a specification, resolving each parent conditional by the best method that applies."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from pymc_npbn.copulas import Gaussian
-from pymc_npbn.errors import about
+from pymc_npbn.errors import AccuracyError, about
+from pymc_npbn.plan.approximate import Approximator, Memory
 from pymc_npbn.plan.linear import Linear, Loadings, merged
+from pymc_npbn.plan.quadrature import integrated
 from pymc_npbn.plan.separation import Separation
 from pymc_npbn.plan.steps import Conditional, Link, Own, Plan, Reversed, Step
 from pymc_npbn.spec.correlation import is_random, is_varying
 from pymc_npbn.spec.graph import Arc, Graph
 
-type Memory = dict[Hashable, Any]
-"""Approximations from earlier compilations, each under a key of all that it depends on."""
+TOLERANCE = 0.005
+"""The most by which an approximation may move an arc's conditional rank correlation."""
+
+_HARMLESS = 2e-4
+"""Parent conditionals with less error than this leave their child's margin alone."""
 
 
 def compile_plan(graph: Graph, memory: Memory | None = None) -> Plan:
-    """Compile a whole network."""
+    """Compile a whole network. ``memory`` is left with the approximations that it uses."""
     missing = [arc.label for arc in graph.arcs if arc.r is None]
     if missing:
         raise ValueError(f"these correlations have no value yet: {'; '.join(missing)}")
-    planner = Planner(graph.copy(), memory)
+    planner = Planner(graph.copy(), memory, final=True)
     for name in graph.order():
         planner.add(name, graph.arcs_into(name))
+    planner.approximator.forget_unused()
     return planner.plan
 
 
@@ -32,14 +37,19 @@ def _is_independence(arc: Arc) -> bool:
 
 
 class Planner:
-    """Builds a plan node by node, parents first, so that fitting can use the part built so far."""
+    """Builds a plan node by node, parents first, so that fitting can use the part built so far.
 
-    def __init__(self, graph: Graph, memory: Memory | None = None) -> None:
+    A ``final`` plan also has its approximations checked, and their children's margins restored.
+    """
+
+    def __init__(self, graph: Graph, memory: Memory | None = None, final: bool = False) -> None:
         self._steps: dict[str, Step] = {}
         self.plan = Plan(graph, self._steps)
-        self._memory = {} if memory is None else memory
+        self._final = final
         self._separation = Separation()
         self._loadings = Loadings(self._steps)
+        memory = {} if memory is None else memory
+        self.approximator = Approximator(self.plan, self._separation, memory)
         self._resolved: dict[tuple[str, frozenset[str]], Conditional | None] = {}
         self._nonlinear = self._random = 0  # sets of nodes, as `Separation.ancestry` writes them
 
@@ -48,46 +58,94 @@ class Planner:
         arcs = list(arcs)
         while arcs and _is_independence(arcs[-1]):
             arcs.pop()
-        links = self._links(name, arcs)
-        linear = all(
-            isinstance(arc.family, Gaussian) and not is_varying(arc.r) for arc in arcs
-        ) and all(self._is_linear(arc.parent, arc.given) for arc in arcs[1:])
+        links = self._links(name, arcs, Own(name))
+        linear = all(self._is_linear_arc(arc) for arc in arcs)
         step = self._steps[name] = Step(name, tuple(arcs), links, links, linear)
 
         bit = 1 << (len(self._steps) - 1)
         self._separation.add(name, step.parents)
         self._nonlinear |= 0 if linear else bit
         self._random |= bit if any(is_random(arc.r) for arc in arcs) else 0
-        if linear and len(links) > 1 and not step.perfect_arc and not self.is_random([name]):
-            step = self._steps[name] = replace(step, chain=(merged(step, self._loadings),))
+        if not self.is_random([name]):
+            step = self._steps[name] = self._polished(step)
+        self.approximator.finish(step)
         return step
 
-    def _links(self, name: str, arcs: Sequence[Arc]) -> tuple[Link, ...]:
+    def _polished(self, step: Step) -> Step:
+        """Merge a linear node's links, or restore the margin of one with approximate links."""
+        if step.linear and len(step.links) > 1 and not step.perfect_arc:
+            return replace(step, chain=(merged(step, self._loadings),))
+        inexact = self._final and step.links and step.links[-1].error > _HARMLESS
+        if inexact and (pair := self.approximator.recentring(step)):
+            first = Link(Own(step.name), step.links[0].parent, pair)
+            links = self._links(step.name, step.arcs, first)
+            return replace(step, links=links, chain=(first, *links))
+        return step
+
+    def _links(self, name: str, arcs: Sequence[Arc], before: Conditional) -> tuple[Link, ...]:
+        """Make a node's links, and note the two conditionals that each one provides."""
         links: list[Link] = []
-        before: Conditional = Own(name)
         for arc in arcs:
             with about(arc.subject):
-                parent = self.conditional(arc.parent, arc.given)
-            reverse = parent
+                reverse = parent = self.conditional(arc.parent, arc.given)
+                self._check(arc, parent, arcs)
             if parent is not None and not _is_independence(arc):
                 pair = arc.family.at(arc.r) if isinstance(arc.r, float) else None
-                before = Link(before, parent, pair, arc)
+                before = Link(before, parent, pair, arc, max(before.error, parent.error))
                 links.append(before)
-                reverse = Reversed(before)
-            determined = any(link.perfect for link in links)
-            self._resolved[name, frozenset([*arc.given, arc.parent])] = (
-                None if determined else before
-            )
-            self._resolved[arc.parent, frozenset([*arc.given, name])] = (
-                None if determined else reverse
-            )
-            if determined:
+                reverse = Reversed(before, before.error)
+            perfect = bool(links) and links[-1].perfect
+            given = frozenset(arc.given)
+            self._resolved[name, given | {arc.parent}] = None if perfect else before
+            self._resolved[arc.parent, given | {name}] = None if perfect else reverse
+            if perfect:
                 break
         return tuple(links)
+
+    def _check(self, arc: Arc, parent: Conditional | None, arcs: Sequence[Arc]) -> None:
+        """An error e in a uniform lowers its correlation with the truth to 1 - 6 e^2."""
+        strength = abs(arc.r) if isinstance(arc.r, float) else 1.0
+        if not self._final or parent is None or 6 * strength * parent.error**2 <= TOLERANCE:
+            return
+        order = self.exact_order([other.parent for other in arcs])
+        raise AccuracyError(
+            f"F({arc.parent} | {', '.join(arc.given)}) has no closed form, and its best "
+            f"approximation is off by {parent.error:.2g}, too much to realise this correlation; "
+            + (
+                f"the parent order {', '.join(order)} would be exact"
+                if order
+                else "no order of these parents is exact, so weaken or remove arcs above them, "
+                "or make those arcs Gaussian"
+            )
+        )
+
+    def exact_order(self, parents: Sequence[str]) -> list[str] | None:
+        """An order of these parents in which every parent conditional has a closed form."""
+        orders: dict[frozenset[str], list[str]] = {frozenset(): []}
+        for _ in parents:
+            orders = {
+                earlier | {name}: [*order, name]
+                for earlier, order in list(orders.items())[:200]  # independent parents multiply
+                for name in parents
+                if name not in earlier and self._is_exact(name, order)
+            }
+        return orders.get(frozenset(parents))
+
+    def _is_exact(self, target: str, given: Sequence[str]) -> bool:
+        given = self._separation.relevant(target, given)
+        known = self._resolved.get((target, frozenset(given)))
+        return not given or (known and not known.error) or self._is_linear(target, given)
 
     def is_random(self, names: Sequence[str]) -> bool:
         """Whether a random r bears on the joint distribution of these nodes."""
         return bool(self._separation.ancestry(names) & self._random)
+
+    def _is_linear_arc(self, arc: Arc) -> bool:
+        if not isinstance(arc.family, Gaussian) or is_varying(arc.r):
+            return False
+        return self._is_linear(arc.parent, arc.given) or not (
+            arc.given and self._separation.relevant(arc.parent, arc.given)
+        )
 
     def _is_linear(self, target: str, given: Sequence[str]) -> bool:
         if not self._separation.ancestry([target, *given]) & self._nonlinear:
@@ -113,7 +171,9 @@ class Planner:
             weights = self._loadings.conditional(target, given)
             return None if weights is None else Linear(names, tuple(weights.tolist()))
         if self.is_random(names):
-            from pymc_npbn.plan.quadrature import integrated
-
             return integrated(self.plan, self._separation, target, given)
-        raise ValueError(f"F({target} | {', '.join(given)}) has no closed form")
+        if table := self.approximator.tabulated(target, given):
+            return table
+        axes = {name: self.conditional(name, given[:k]) for k, name in enumerate(given)}
+        free = {name: axis for name, axis in axes.items() if axis is not None}
+        return self.approximator.fitted(target, list(free), list(free.values()))

@@ -13,6 +13,9 @@ from pymc_npbn.spec.graph import Arc, Graph
 from pymc_npbn.tape import Real
 
 
+_ABSENT = object()
+
+
 class Values(Protocol):
     """What a parent conditional may ask of the run in which it is evaluated."""
 
@@ -69,6 +72,7 @@ class Link(Conditional):
     parent: Conditional
     pair: Pair | None
     arc: Arc | None = None
+    error: float = 0.0
 
     @property
     def needs(self) -> tuple[Conditional, ...]:
@@ -89,6 +93,7 @@ class Reversed(Conditional):
 
     method = "recursion"
     link: Link
+    error: float = 0.0
 
     @property
     def needs(self) -> tuple[Conditional, ...]:
@@ -109,7 +114,8 @@ class Step:
     links
         One copula per arc, except where it is independence or the parent is already determined.
     chain
-        The links that are run. Fixed Gaussian arcs merge into one.
+        The links that are run. Fixed Gaussian arcs merge into one, and approximate ones gain a
+        first link that restores the margin.
     linear
         Whether the node's normal score is linear in its parents' scores and its innovation.
     """
@@ -153,6 +159,19 @@ class Plan:
         """The arcs whose r is a PyMC variable."""
         return [arc for arc in self.graph.arcs if is_random(arc.r)]
 
+    def require_fixed(self) -> None:
+        """Raise if an r or a margin depends on a PyMC variable."""
+        if self._unfixed:
+            raise ValueError(
+                f"{self._unfixed[0]}: it depends on a PyMC variable; use to_pymc or NPBN, "
+                "and then PosteriorNetwork"
+            )
+
+    @cached_property
+    def _unfixed(self) -> list[str]:
+        nodes = [f"node {name!r}" for name, m in self.graph.margins.items() if m.parameters]
+        return [*(arc.subject for arc in self.random), *nodes]
+
     def ancestors(self, names: Iterable[str], cut: Iterable[str] = ()) -> list[str]:
         """The random nodes that ``names`` depend on, themselves included, parents first.
 
@@ -171,10 +190,11 @@ class Plan:
 
     def cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Keep something derived from this plan, such as a program. The 64 latest are kept."""
-        made = self._made.pop(key) if key in self._made else make()
-        self._made[key] = made
-        if len(self._made) > 64:
-            del self._made[next(iter(self._made))]
+        made: T = self._made.get(key, _ABSENT)
+        if made is _ABSENT:  # each step is atomic, since threads share a plan
+            made = self._made[key] = make()
+            for old in list(self._made)[:-64]:
+                self._made.pop(old, None)
         return made
 
     def __reduce__(self) -> tuple[Any, ...]:

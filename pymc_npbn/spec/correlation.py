@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_npbn.copulas import Family
 from pymc_npbn.tape import Real, search, take
 
 
@@ -105,7 +106,7 @@ def _check_range(r: Any) -> None:
         raise ValueError(f"r must lie in [-1, 1], got {outside[0]:.15g}")
 
 
-def _probe(r: Varying, given: Sequence[str]) -> None:
+def _probe(r: Varying, given: Sequence[str]) -> np.ndarray:
     """Try ``r`` across the cube of quantiles, with many points near its faces and corners."""
     rng = np.random.default_rng(0)
     points = rng.random((len(given), 8192))
@@ -120,19 +121,22 @@ def _probe(r: Varying, given: Sequence[str]) -> None:
             raise ValueError("r is called on arrays: use numpy.where instead of if") from error
     if np.shape(values) not in ((), points.shape[1:]):
         raise ValueError("r must return one number per row")
-    _check_range(np.asarray(values, float))
+    return np.asarray(values, float)
 
 
-def checked_correlation(r: Any, given: Sequence[str]) -> Any:
+def checked_correlation(r: Any, given: Sequence[str], family: Family) -> Any:
     """Validate the r of an arc whose earlier parents are ``given``."""
     if r is None or is_random(r):
         return r
-    if is_varying(r):
-        _probe(r, given)
-        return r
     if isinstance(r, np.ndarray) and r.ndim == 0:
         r = r.item()
-    if isinstance(r, bool) or not isinstance(r, Number):
+    values: Any
+    if isinstance(r, Number) and not isinstance(r, bool):
+        values = r = float(r)
+    elif is_varying(r):
+        values = _probe(r, given)
+    else:
         raise TypeError(f"r must be a number, a function or a PyMC variable, got {r!r}")
-    _check_range(float(r))
-    return float(r)
+    _check_range(values)
+    family.check(values)
+    return r

@@ -1,6 +1,6 @@
 """Evidence as users state it, and as normal scores that the chain can use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real as Number
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pymc_npbn.errors import about
+from pymc_npbn.errors import ImpossibleError, about
 from pymc_npbn.margins import Margin
 from pymc_npbn.numerics.prob import TINY, Prob
 from pymc_npbn.spec.graph import Graph
@@ -90,24 +90,26 @@ def _on_margin(margin: Margin, stated: Any) -> Point | Range:
         if stated.q in (0, 1):
             raise ValueError(f"an observed quantile must lie strictly between 0 and 1: {stated}")
         return Point(float(special.ndtri(stated.q)), float(margin.value(Prob.of(stated.q))))
-    x = _number(margin, stated)
+    x = _number(stated, lambda value: margin.encode([value])[0])
     low, high = margin.support
     if not (low <= x <= high and np.isfinite(x)):
-        raise ValueError(f"{stated!r} is outside the margin's support [{low:g}, {high:g}]")
+        raise ImpossibleError(f"{stated!r} is outside the margin's support [{low:g}, {high:g}]")
     if margin.discrete:
         return _range(margin, Interval(stated, stated))
     u = margin.quantile(x)
     if np.isinf(_score(u)):
-        raise ValueError(f"{stated!r} is at the very end of the margin, where no mass lies beyond")
+        raise ImpossibleError(
+            f"{stated!r} is at the very end of the margin, where no mass lies beyond"
+        )
     if margin.log_density(x) == -np.inf:
-        raise ValueError(f"{stated!r} has density zero under the margin")
+        raise ImpossibleError(f"{stated!r} has density zero under the margin")
     return Point(float(u.score), x)
 
 
-def _number(margin: Margin, stated: Any) -> float:
+def _number(stated: Any, encode: Callable[[Any], float]) -> float:
     if stated is None or np.ndim(stated):
         raise TypeError(f"evidence must be a value, a Quantile or an Interval, got {stated!r}")
-    x = float(margin.encode([stated])[0])
+    x = float(encode(stated))
     if np.isnan(x):
         raise ValueError("evidence cannot be NaN")
     return x
@@ -130,10 +132,12 @@ def _range(margin: Margin, interval: Interval) -> Range:
             scores.append(absent)
         elif isinstance(bound, Quantile):
             scores.append(float(special.ndtri(bound.q)))
-        elif low <= (x := _number(margin, bound)) <= high and np.isfinite(x):
+        elif low <= (x := _number(bound, margin.encode_bound)) <= high and np.isfinite(x):
             scores.append(_score(cdf(x)))
         else:
             scores.append(np.inf if x >= high else -np.inf)
-    if not scores[0] < scores[1]:
-        raise ValueError(f"{interval} is empty or has probability zero")
+    if scores[0] > scores[1]:
+        raise ValueError(f"{interval} is empty: its bounds are in the wrong order")
+    if scores[0] == scores[1]:
+        raise ImpossibleError(f"{interval} is empty or has probability zero")
     return Range(*scores)

@@ -152,8 +152,8 @@ class Graph:
             self._check_ends(parent, child)
             given = self._parents[child]
             family = self.default_family if copula is None else get_family(copula)
-            arc = Arc(parent, child, checked_correlation(r, given), family, given, standard_error)
-        self._arcs[parent, child] = arc
+            r = checked_correlation(r, given, family)
+        self._arcs[parent, child] = Arc(parent, child, r, family, given, standard_error)
         self._parents[child] += (parent,)
         self._children[parent][child] = None
 
@@ -186,13 +186,9 @@ class Graph:
     def set_arc(self, parent: str, child: str, r: Any, copula: str | Family | None) -> None:
         arc = self.arc(parent, child)
         with about(arc.subject):
-            self._arcs[parent, child] = Arc(
-                parent,
-                child,
-                arc.r if r is None else checked_correlation(r, arc.given),
-                arc.family if copula is None else get_family(copula),
-                arc.given,
-            )
+            family = arc.family if copula is None else get_family(copula)
+            r = checked_correlation(arc.r if r is None else r, arc.given, family)
+        self._arcs[parent, child] = Arc(parent, child, r, family, arc.given)
 
     def _without(self, parent: str, child: str) -> list[Arc]:
         """The child's other arcs, no longer conditioned on ``parent``."""
@@ -201,7 +197,8 @@ class Graph:
             if arc.parent != parent:
                 given = tuple(name for name in arc.given if name != parent)
                 with about(f"{arc.subject} needs the arc from {parent!r}"):
-                    arcs.append(replace(arc, r=checked_correlation(arc.r, given), given=given))
+                    checked_correlation(arc.r, given, arc.family)
+                arcs.append(replace(arc, given=given))
         return arcs
 
     def _remove_arcs(self, pairs: list[tuple[str, str]]) -> None:
