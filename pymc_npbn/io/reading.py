@@ -101,9 +101,9 @@ def _delimited(path: Path) -> tuple[list[pa.ChunkedArray], int, str]:
         names = [str(k) for k in range(width)]
         table = pyarrow.csv.read_csv(
             path,
-            pyarrow.csv.ReadOptions(False, 2**22, skip_rows=skipped, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=2**22, skip_rows=skipped, column_names=names),
             pyarrow.csv.ParseOptions(
-                separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
