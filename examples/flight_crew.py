@@ -65,14 +65,16 @@ def main(output):
     causes = [name for name in net.nodes if name not in given]
     print(az.summary(idata, var_names=causes))
 
-    figure, (left, right) = plt.subplots(1, 2, figsize=(12.5, 4.4), width_ratios=[7, 4])
-    figure.subplots_adjust(left=0.01, right=0.98, bottom=0.12, top=0.92, wspace=0.13)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(12.5, 4), width_ratios=[7, 4])
+    figure.subplots_adjust(left=0.01, right=0.98, bottom=0.13, top=0.92, wspace=0.13)
     plots.network(net, idata, given=given, direction="right", ax=left)
+    left.set_anchor("N")
     left.set_title("What lies behind low alertness?")
     plots.scenarios(net, POLICIES, "alertness", scale="quantile", ax=right)
     right.set_title("Which policy helps a tired crew?")
     figure.savefig(output / "flight_crew.png", dpi=130)
-    az.plot_trace(idata, var_names=causes).savefig(output / "flight_crew_trace.png")
+    traces = az.plot_trace(idata, var_names=causes, figure_kwargs={"layout": "constrained"})
+    traces.savefig(output / "flight_crew_trace.png")
     print(f"\nSaved flight_crew.png and flight_crew_trace.png in {output}")
 
 

@@ -85,7 +85,7 @@ def influence(
     ax.set_yticks(rows, [style.clipped(name, 30) for name in table.index], **style.PLAIN)
     ax.set_ylim(len(table) - 0.4, -0.6)
     ax.use_sticky_edges = False
-    ax.margins(x=0.1)
+    ax.margins(x=0.12)
     ax.axvline(0, color=style.INK, lw=0.8)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_xlabel(f"influence on {target}", **style.PLAIN)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pymc_npbn.errors import about
 from pymc_npbn.margins import Margin
+from pymc_npbn.spec.evidence import Point, resolve
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
@@ -63,7 +64,16 @@ def updated(
     """The draws of ``posterior``, else draws given the evidence, else none."""
     if posterior is None and (given or do):
         posterior = net.condition(given, do=do, draws=2500, random_seed=random_seed)
-    return {} if posterior is None else encoded(net, posterior, names)
+    if posterior is None:
+        return {}
+    found = encoded(net, posterior, names)
+    size = len(next(iter(found.values())))
+    # PyMC leaves observed nodes out of its posterior.
+    absent = {n: x for n, x in {**(given or {}), **(do or {})}.items() if n not in found}
+    for name, item in resolve(net.graph, absent).items():
+        if isinstance(item, Point):
+            found[name] = np.full(size, item.value)
+    return {name: found[name] for name in names if name in found}
 
 
 def quantiles(

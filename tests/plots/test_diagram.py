@@ -58,6 +58,7 @@ def test_posterior_against_prior():
     shown = texts(plots.network(net, given={"x": 19}))
     assert "= 19" in shown
     assert any(text.startswith("15.6 ± 0.7") for text in shown)
+    assert "= 19" in texts(plots.network(net, net.sample(9)[["y"]], given={"x": 19}))
     assert "set to 19" in texts(plots.network(net, do={"x": 19}))
 
 
