@@ -77,7 +77,9 @@ def _workbook(path: Path, sheet: str | int | None) -> tuple[list[pa.ChunkedArray
     else:
         found = [name for k, name in enumerate(sheets) if sheet in (name, k)]
     if len(found) != 1:
-        raise ValueError(f"choose a sheet from {', '.join(map(repr, sheets))} with the option sheet")
+        raise ValueError(
+            f"choose a sheet from {', '.join(map(repr, sheets))} with the option sheet"
+        )
 
     def text(cell: Any) -> str:
         # A true number is spelt so that its point cannot be taken for a thousands mark.
@@ -101,7 +103,9 @@ def _delimited(path: Path) -> tuple[list[pa.ChunkedArray], int, str]:
         names = [str(k) for k in range(width)]
         table = pyarrow.csv.read_csv(
             path,
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=2**22, skip_rows=skipped, column_names=names),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=2**22, skip_rows=skipped, column_names=names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
@@ -131,8 +135,10 @@ def _layout(lines: list[str]) -> tuple[str, int, int]:
         widths = Counter(len(row) for _, row in reversed(rows))
         width, count = widths.most_common(1)[0] if rows else (0, 0)
         if width > 1 and count > most:
-            # A header that is a cell short or long is still the header: its rows then complain.
-            start, header = next(item for item in rows if 2 * len(item[1]) > width)
+            start, header = next(item for item in rows if len(item[1]) == width)
+            if any(is_number(cell.strip()) for cell in header):
+                # The header may be a cell short or long. If so, its rows will say it.
+                start, header = next(item for item in rows if 2 * len(item[1]) > width)
             if separator != "," or width > 2 or not all(map(is_number, map(str.strip, header))):
                 best, most = (separator, len(header), start), count
     return best

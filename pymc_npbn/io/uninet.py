@@ -38,8 +38,7 @@ def read_uninet(path: Path, partial: bool) -> Graph:
             raise ValueError(f"not a readable UniNet file: {error}") from error
         if unsupported and not partial:
             raise ValueError(
-                f"not supported: {'; '.join(unsupported)}. "
-                "load(path, partial=True) opens the rest"
+                f"not supported: {'; '.join(unsupported)}. load(path, partial=True) opens the rest"
             )
     if unsupported:
         warnings.warn(f"{path}: left out {'; '.join(unsupported)}", stacklevel=3)
@@ -78,7 +77,9 @@ def _read(tables: _Tables) -> tuple[Graph, list[str]]:
             unsupported.append(f"the distribution of node {name!r}, which is not a sample")
         graph.add_node(name, margin or QuantileScale())
     unused = variables.keys() - {variable for *_, variable in nodes}
-    unsupported += [f"random variable {name!r}, which is no node" for name in sorted(unused, key=str)]
+    unsupported += [
+        f"random variable {name!r}, which is no node" for name in sorted(unused, key=str)
+    ]
     for table, part in _OTHER_PARTS.items():
         if table in tables.names:
             column = "DISTINCT SuperNodeName" if table == "SuperNodes" else "DISTINCT Name"

@@ -28,8 +28,8 @@ class Ordinal(Margin):
     Examples
     --------
     >>> damage = Ordinal(["none", "light", "severe"], [0.7, 0.2, 0.1])
-    >>> float(damage.up_to(damage.encode("light")).upper)
-    0.1
+    >>> damage.decode(damage.value(Prob.of(np.array([0.5, 0.95])))).tolist()
+    ['none', 'severe']
     """
 
     discrete = has_atoms = True

@@ -29,6 +29,7 @@ _REACH = 709.0  # the logarithm of the largest float
 _EMPTY = -1e12  # stands for the logarithm of a density of zero
 _FAINT = -1e7  # the log-density is continued in a straight line from here
 _SCORES = 37.5
+_END_SCORE = float(Prob.of(1.0).score)
 _MAX_CELLS = 200_000
 _AIM, _WORST = 1e-9, 1e-5
 _NODES, _WEIGHTS = special.roots_sh_legendre(10)
@@ -160,18 +161,16 @@ class Tabulated(Margin):
 
     def quantile(self, x: Real) -> Prob:
         score = self._scores(np.clip(self.axis.of(x), -2 * _REACH, 2 * _REACH))
-        score = np.clip(score, -_SCORES, _SCORES)
-        for end, sign in zip(self.support, (-1.0, 1.0), strict=True):
-            if np.isfinite(end):
-                score = where(sign * (x - end) >= 0, sign * _END_SCORE, score)
+        lower, upper = self.support
+        score = where(x <= lower, -np.inf, where(x >= upper, np.inf, score))
         return Prob.from_score(np.clip(score, -_END_SCORE, _END_SCORE))
 
     def log_density(self, x: Real) -> Real:
         result = self._density(np.clip(self.axis.of(x), -2 * _REACH, 2 * _REACH))
         result = where(result < _EMPTY / 2, -np.inf, result)
         for end, slope in zip(self.support, self.curve.c[-2, [0, -1]] * [-1, 1], strict=True):
-            if np.isfinite(end) and slope:
-                result = where(x == end, slope * np.inf, result)
+            if np.isinf(end) or slope:
+                result = where(x == end, -np.inf if np.isinf(end) else slope * np.inf, result)
         return within(x, *self.support, result)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -181,9 +180,6 @@ class Tabulated(Margin):
         return self.label
 
 
-_END_SCORE = float(Prob.of(1.0).score)
-
-
 def tabulate(
     log_density: ArrayFunction, quantiles: ArrayFunction, support: Any, label: str
 ) -> Tabulated:
@@ -191,7 +187,7 @@ def tabulate(
     lower, upper = map(float, support)
     attempts = []
     with np.errstate(all="ignore"):
-        for count, nearest, noise in [(3, 1e-9, 1e-9), (65, 1e-13, 1e-7), (513, 1e-11, 1e-4)]:
+        for count, noise in [(3, 1e-9), (65, 1e-7), (513, 1e-4)]:
             reach = 1.0 if count == 3 else 5.0
             marks = np.asarray(quantiles(special.ndtr(np.linspace(-reach, reach, count))), float)
             marks = np.unique(marks[(marks > lower) & (marks < upper)])
@@ -200,7 +196,7 @@ def tabulate(
             middle = len(marks) // 2
             spread = marks[min(middle + 1 + count // 10, len(marks) - 1)] - marks[middle - 1]
             axis = Axis(lower, upper, float(marks[middle]), float(spread / 2))
-            curve = _density_curve(log_density, axis, np.unique(axis.of(marks)), nearest, noise)
+            curve = _density_curve(log_density, axis, np.unique(axis.of(marks)), noise)
             attempts.append(Tabulated(axis, curve, label))
             if attempts[-1].error < _AIM * 30 ** (len(attempts) - 1):
                 break
@@ -210,7 +206,7 @@ def tabulate(
 
 
 def _density_curve(
-    log_density: ArrayFunction, axis: Axis, marks: np.ndarray, nearest: float, noise: float
+    log_density: ArrayFunction, axis: Axis, marks: np.ndarray, noise: float
 ) -> PPoly:
     def curve(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = axis.at(y)
@@ -219,7 +215,7 @@ def _density_curve(
 
     step = max(np.ptp(marks) / len(marks), 1e-12)
     sides = [
-        _outward(curve, axis, marks[k], sign * step, end, nearest, noise)
+        _outward(curve, axis, marks[k], sign * step, end, noise)
         for k, sign, end in [(0, -1.0, axis.lower), (-1, 1.0, axis.upper)]
     ]
     body = approximate(curve, np.unique(np.concatenate([marks, *sides])), 7, 1e-10)
@@ -237,13 +233,13 @@ def _density_curve(
 
 
 def _outward(
-    curve: Curve, axis: Axis, start: float, step: float, end: float, nearest: float, noise: float
+    curve: Curve, axis: Axis, start: float, step: float, end: float, noise: float
 ) -> np.ndarray:
     """Knots from ``start`` towards an end, for as long as the density can be trusted."""
     sign = np.sign(step)
     limit = _REACH - 20 - max(0.0, np.log(axis.spread))
     if np.isfinite(end) and end != 0:  # floats are too coarse near such an end
-        gap = max(nearest * min(abs(end), 1e3 * axis.spread), 256 * np.spacing(abs(end)))
+        gap = 2**12 * np.spacing(abs(end))
         limit = sign * axis.of(end - sign * gap)
     distances = abs(step) * 2 ** np.arange(0, 52, 0.25)
     y = start + sign * distances[sign * start + distances < limit]

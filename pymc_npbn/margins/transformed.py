@@ -106,4 +106,5 @@ class Scaled(Margin):
         return self.standard.quantile(self._standardised(x))
 
     def log_density(self, x: Real) -> Real:
-        return self.standard.log_density(self._standardised(x)) - np.log(self.scale)
+        inside = self.standard.log_density(self._standardised(x)) - np.log(self.scale)
+        return where(abs(x) == np.inf, -np.inf, inside)

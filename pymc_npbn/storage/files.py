@@ -92,7 +92,9 @@ def _place(data: Any, mistake: Any) -> str:
         if isinstance(data, list) and isinstance(key, int):
             place, data = f"{place}[{key}]", data[key]
             if isinstance(data, dict) and not subject:
-                names = [repr(data[field]) for field in ("name", "parent", "child") if field in data]
+                names = [
+                    repr(data[field]) for field in ("name", "parent", "child") if field in data
+                ]
                 subject = f" ({' -> '.join(names)})" if names else ""
         elif isinstance(data, dict) and key in data:
             place, data = f"{place}.{key}", data[key]
