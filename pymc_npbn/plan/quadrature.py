@@ -31,10 +31,12 @@ from pymc_npbn.tape import Real, frozen, trace
 
 MAX_HIDDEN = 6
 """The most nodes that one conditional may integrate out."""
-MAX_OPERATIONS = 200_000
+MAX_OPERATIONS = 400_000
 """The most arithmetic operations per row that one conditional may unroll into."""
 
 _AIM, _TOLERANCE = 1.5e-3, 1e-2
+_AFFORDABLE = 100_000
+"""Past this many operations, points are added only to meet the tolerance, not the aim."""
 _PROBES, _STRONGEST = 256, 0.95
 _PER_AXIS = (9, 13, 19, 29, 45, 71)
 
@@ -304,14 +306,15 @@ def integrated(
         )
     with np.errstate(all="ignore"):
         probes = _probes(plan, [*given, target])
-        most = MAX_OPERATIONS / _operations(plan, integral, list(probes.parameters))
-        levels = [k for k in range(len(_PER_AXIS) - 2) if len(rule(dimensions, k)[1]) <= most]
-        if not levels:
+        each = _operations(plan, integral, list(probes.parameters))
+        sizes = [each * len(rule(dimensions, level)[1]) for level in range(len(_PER_AXIS) - 1)]
+        if sizes[0] > MAX_OPERATIONS:
             raise ValueError(f"{subject} takes over {MAX_OPERATIONS:,} operations per row" + remedy)
         at_level = cache(lambda level: _on_probes(integral, probes, level))
-        for level in levels:
+        for level, next_size in enumerate(sizes[1:]):
             error = float(np.sqrt(np.mean((at_level(level) - at_level(level + 2)) ** 2)))
-            if error <= _AIM:
+            aim = _AIM if next_size < _AFFORDABLE else _TOLERANCE
+            if error <= aim or next_size > MAX_OPERATIONS:
                 break
     if not error <= _TOLERANCE:
         raise AccuracyError(
