@@ -5,9 +5,10 @@ rewrite a network's log-density and gradient are one operation, whatever its siz
 have in common is computed once.
 """
 
+import gc
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -44,14 +45,10 @@ _MOST_TENSORS = 900
 
 
 class Fused(Op):
-    """A trace with one input or output for each cell of tensors of known shapes."""
+    """A program with one input or output for each cell of tensors of known shapes."""
 
-    def __init__(self, trace: tape.Trace, kinds: Sequence[TensorType]) -> None:
-        self.trace, self.kinds = trace, kinds
-
-    @cached_property
-    def program(self) -> tape.Program:
-        return tape.assemble(self.trace)
+    def __init__(self, program: tape.Program, kinds: Sequence[TensorType]) -> None:
+        self.program, self.kinds = program, kinds
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, inputs, [kind() for kind in self.kinds])
@@ -151,14 +148,27 @@ def _fuse(fgraph: FunctionGraph, group: list[Apply]) -> None:
             cells.update(zip(node.outputs, _replay(node, cells), strict=True))
         return [cell for y in outputs for cell in cells[y]]
 
-    trace = tape.trace(function, sum(prod(x.type.shape) for x in inputs))
-    fused = Fused(trace, [y.type for y in outputs])(*inputs, return_list=True)
+    program = tape.assemble(tape.trace(function, sum(prod(x.type.shape) for x in inputs)))
+    fused = Fused(program, [y.type for y in outputs])(*inputs, return_list=True)
     fgraph.replace_all(list(zip(outputs, fused, strict=True))[::-1], reason="npbn_fusion")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes millions of small objects, and Python would keep searching them for cycles."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Fusion(GraphRewriter):
     """Leaves alone any graph that has no formula in it."""
 
+    @_collector_paused()
     def apply(self, fgraph: FunctionGraph) -> None:
         if any(isinstance(node.op, Formula) for node in fgraph.apply_nodes):
             for group in _stages(fgraph):
