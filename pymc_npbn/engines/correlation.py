@@ -6,6 +6,7 @@ import pandas as pd
 from pymc_npbn.copulas.gaussian import rank_from_pearson
 from pymc_npbn.engines.forward import uniform
 from pymc_npbn.engines.latent.pieces import sources
+from pymc_npbn.engines.latent.points import SOBOL_DIMENSIONS
 from pymc_npbn.engines.parallel import in_blocks, positive_share
 from pymc_npbn.errors import AccuracyError
 from pymc_npbn.plan import Chain, Plan
@@ -97,18 +98,21 @@ def _estimated(
     def draw(*uniforms: Real) -> list[Real]:
         chain = Chain(plan)
         for name, u in zip(plan.steps, uniforms, strict=True):
-            chain.draw(name, uniform(u + 2.0**-31))
+            chain.draw(name, uniform(u))
         values = [graph.margins[name].value(chain[name]) for name in inputs]
         return [*(chain[name].lower - 0.5 for name in graph.margins), *values]
 
     program = kernel(draw, width)
-    engines = [qmc.Sobol(width, rng=seed) for seed in range(_REPLICATES)]
+    first, rngs = min(width, SOBOL_DIMENSIONS), np.random.default_rng(0).spawn(_REPLICATES)
+    engines = [qmc.Sobol(first, rng=rng) for rng in rngs]
     products = np.zeros((_REPLICATES, *unknown.shape))
     size = 2**14 if graph.functions and width < 100 else 2**12
 
-    def add_blocks(replicate: int, count: int) -> None:
-        for _ in range(count):
-            results = program(engines[replicate].random(size).T)
+    def double(which: slice) -> None:
+        replicate = which.start
+        for _ in range(engines[replicate].num_generated // size or 1):
+            rest = rngs[replicate].random((width - first, size))
+            results = program(np.vstack([engines[replicate].random(size).T + 2.0**-31, rest]))
             ranks = dict(zip(graph.margins, results, strict=False))
             with np.errstate(all="ignore"):
                 values = evaluate_functions(graph, dict(zip(inputs, results[width:], strict=True)))
@@ -117,11 +121,10 @@ def _estimated(
             centred = np.array([ranks[name] for name in graph.names])
             products[replicate] += centred @ centred.T
 
-    blocks = 0
-    while (points := max(2 * blocks, 1) * size * _REPLICATES) <= _MOST_POINTS:
-        more = max(blocks, 1)
-        in_blocks(lambda k, more=more: add_blocks(k.start, more), _REPLICATES, 1, threads)  # type: ignore[misc]
-        blocks += more
+    points = 0
+    while points < _MOST_POINTS:
+        in_blocks(double, _REPLICATES, 1, threads)
+        points = engines[0].num_generated * _REPLICATES
         estimates = np.array([_correlation(product)[unknown] for product in products])
         error = float(np.fmax.reduce(estimates.std(axis=0, ddof=1), initial=0)) / _REPLICATES**0.5
         if error <= (tolerance or (_AIM if points * width < _BUDGET else _WORST)):

@@ -63,10 +63,11 @@ def predict(
         return lazy_predict(plan, rows, targets, threads=threads or 1, **options)
 
     frame = rows_of(graph, rows)
-    for name in frame.columns:
+    given = dict.fromkeys(frame.columns.tolist())
+    for name in given:
         with about(f"column {name!r}"):
             graph.require([name])
-    margins = {name: margin for name, margin in graph.margins.items() if name in frame.columns}
+    margins = {name: margin for name, margin in graph.margins.items() if name in given}
     columns = dict(zip(margins, encode_columns(frame, margins), strict=True))
     _check_functions(graph, frame, columns)
     question = Question(
@@ -142,21 +143,21 @@ def _answer(cells: Cells, labels: pd.Index, question: Question, mcmc: Any) -> np
 
 def _stated(margin: Margin, x: float) -> Any:
     """An encoded cell as evidence for `resolve`."""
-    return margin.decode(np.array([np.clip(x, *margin.support) if _clamps(margin) else x])).item()
+    return margin.decode(
+        np.array([np.clip(x, *margin.support) if isinstance(margin, Empirical) else x])
+    ).item()
 
 
 def _check_evidence(cells: Cells, labels: pd.Index) -> None:
     """Find impossible cells on arrays, and leave it to `resolve` to say what is wrong."""
     graph = cells.plan.graph
-    for k, name in enumerate(cells.names):
-        margin, x = graph.margins[name], cells.values[k]
-        suspect = np.isinf(x)
-        if not isinstance(margin, Empirical) or margin.tails:
-            suspect |= ~(cells.log_density[k] > -np.inf)
-            suspect |= np.maximum(cells.lower[k], -cells.upper[k]) > FARTHEST
-        for row in np.flatnonzero(suspect & ~cells.blank[k]):
-            with about(f"row {labels[row]}"):
-                resolve(graph, {name: _stated(margin, x[row]) if np.isfinite(x[row]) else x[row]})
+    margins = [graph.margins[name] for name in cells.names]
+    suspect = ~(cells.log_density > -np.inf) | (np.maximum(cells.lower, -cells.upper) > FARTHEST)
+    suspect[[isinstance(margin, Empirical) and not margin.tails for margin in margins]] = False
+    for k, row in np.argwhere((suspect & ~cells.blank) | np.isinf(cells.values)):
+        x = cells.values[k, row]
+        with about(f"row {labels[row]}"):
+            resolve(graph, {cells.names[k]: _stated(margins[k], x) if np.isfinite(x) else float(x)})
 
 
 def _condition(cells: Cells, row: int, tolerance: float, mcmc: Any) -> Any:
@@ -171,14 +172,10 @@ def _condition(cells: Cells, row: int, tolerance: float, mcmc: Any) -> Any:
     ).posterior
 
 
-def _clamps(margin: Margin) -> bool:
-    return isinstance(margin, Empirical)
-
-
 def _beyond_range(margins: dict[str, Margin], columns: dict[str, np.ndarray]) -> np.ndarray | None:
     beyond = None
     for name, margin in margins.items():
-        if _clamps(margin):
+        if isinstance(margin, Empirical):
             outside = (columns[name] < margin.support[0]) | (columns[name] > margin.support[1])
             beyond = outside if beyond is None else beyond | outside
     return beyond
@@ -191,16 +188,21 @@ def _frame(
     index: pd.Index,
     beyond: np.ndarray | None,
 ) -> pd.DataFrame:
+    names, count = list(question.targets), summary.shape[1]
     statistics = ["mean", *(f"{100 * level:.10g}%" for level in question.levels)]
-    columns: dict[tuple[str, str], Any] = {}
-    for name, target in zip(question.targets, summary, strict=True):
-        margin = graph.margins.get(name)
-        quantiles = map(margin.column, target[1:]) if margin and margin.labels else target[1:]
-        keys = [(name, statistic) for statistic in statistics]
-        columns.update(zip(keys, [target[0], *quantiles], strict=True))
+    frame = pd.DataFrame(summary.reshape(len(names) * count, len(index)).T, index, copy=False)
+    for k, margin in enumerate(map(graph.margins.get, names)):
+        if margin and margin.labels:
+            for j in range(1, count):
+                frame.isetitem(k * count + j, margin.column(summary[k, j]))
+    codes = [np.arange(len(names)).repeat(count), np.tile(np.arange(count), len(names))]
     if beyond is not None:
         flag = "beyond_range"
-        while flag in question.targets:
+        while flag in names:
             flag += "_"
-        columns[flag, ""] = beyond
-    return pd.DataFrame(columns, index, copy=False)
+        frame[frame.shape[1]] = beyond
+        codes = [np.append(codes[0], len(names)), np.append(codes[1], count)]
+        names, statistics = [*names, flag], [*statistics, ""]
+    # From codes, because pandas takes milliseconds to find the levels of tuples.
+    frame.columns = pd.MultiIndex([names, statistics], codes, verify_integrity=False)
+    return frame

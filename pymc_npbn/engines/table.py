@@ -74,7 +74,8 @@ def encode_columns(frame: pd.DataFrame, margins: Mapping[str, Margin]) -> list[n
     """
     places = {name: place for place, name in enumerate(frame.columns.tolist())}
     # For a few rows, taking each column out of pandas would cost more than all the mathematics.
-    block = frame.to_numpy() if frame.size <= 2**14 else None
+    few = frame.size <= 2**14 or (len(frame) <= 2**13 and (frame.dtypes == np.float64).all())
+    block = frame.to_numpy() if few else None
     plain = block is not None and block.dtype.kind == "f"
     columns = []
     for name, margin in margins.items():

@@ -63,3 +63,10 @@ def test_the_result_is_the_callers_own(build):
     matrix = net.rank_correlation()
     matrix.iloc[0, 2] = 5
     assert net.rank_correlation().iloc[0, 2] == -1
+
+
+def test_more_nodes_than_sobol_points_serve_well(build):
+    net = build([(f"x{k}", f"x{k + 1}", 0.9) for k in range(99)], "elliptical")
+    matrix = net.rank_correlation(tolerance=0.01)
+    distance = abs(np.subtract.outer(np.arange(100), np.arange(100)))
+    np.testing.assert_allclose(matrix, 0.9**distance, atol=3 * matrix.attrs["standard_error"])

@@ -41,7 +41,7 @@ class Cells:
         self.place = {name: place for place, name in enumerate(names)}
         program = plan.cached((Cells, *names), lambda: kernel(scores, len(names)))
         # A margin need not cope with blanks, so they borrow any value of its support.
-        stand_in = np.array([np.clip(0.5, *margin.support) for margin in margins])
+        stand_in = np.array([min(max(0.5, m.support[0]), m.support[1]) for m in margins])
         results = program(np.where(self.blank, stand_in[:, None], values))
         self.lower, self.upper, self.log_density = results[0::3], results[1::3], results[2::3]
 

@@ -37,7 +37,7 @@ def score_correlation(plan: Plan, names: Sequence[str]) -> np.ndarray:
     """The correlation matrix of linear nodes' normal scores."""
 
     def make() -> np.ndarray:
-        loadings = plan.cached(Loadings, lambda: Loadings(plan.steps)).matrix(names)
+        loadings = Loadings(plan.steps).matrix(names)
         return loadings @ loadings.T
 
     return plan.cached((score_correlation, *names), make)
@@ -64,23 +64,28 @@ class NormalPredictor:
     """Writes into ``summary``, of shape (targets, mean and quantiles, rows)."""
 
     def __init__(
-        self, cells: Cells, targets: Sequence[str], levels: np.ndarray, summary: np.ndarray
+        self,
+        cells: Cells,
+        jobs: Sequence[tuple[Piece, np.ndarray]],
+        targets: Sequence[str],
+        levels: np.ndarray,
+        summary: np.ndarray,
     ) -> None:
-        self.cells, self.targets, self.levels, self.summary = cells, targets, levels, summary
-        random = [name for name in targets if name in cells.plan.steps]
-        names = list(dict.fromkeys([*cells.names, *random]))
+        self.cells, self.jobs, self.targets = cells, jobs, targets
+        self.levels, self.summary = levels, summary
+        self.impossible = np.zeros(summary.shape[2], bool)
+        names = sorted(
+            {n for piece, _ in jobs for n in piece.points + piece.ranges + piece.targets}
+        )
         self._place = {name: k for k, name in enumerate(names)}
         self._target = {name: k for k, name in enumerate(targets)}
-        self.impossible = np.zeros(summary.shape[2], bool)
         self._correlation = score_correlation(cells.plan, names)
 
-    def run(
-        self, jobs: Sequence[tuple[Piece, np.ndarray]], tolerance: float, threads: int | None
-    ) -> Iterator[tuple[Piece, np.ndarray]]:
+    def run(self, tolerance: float, threads: int | None) -> Iterator[tuple[Piece, np.ndarray]]:
         """Summarise the targets of each piece in its rows, and yield what is left undone."""
         centres, spreads = np.full((2, len(self.targets), self.summary.shape[2]), np.nan)
         mixed = defaultdict(list)
-        for piece, rows in jobs:
+        for piece, rows in self.jobs:
             given, possible = self._regress(piece, rows)
             self.impossible[rows] |= ~possible
             if piece.ranges:

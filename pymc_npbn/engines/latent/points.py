@@ -11,6 +11,9 @@ from pymc_npbn.engines.parallel import in_blocks
 BATCHES = 8
 """Each consecutive eighth of the points is balanced by itself, so their spread is an error."""
 
+SOBOL_DIMENSIONS = 32
+"""Some pairs of later Sobol coordinates are far less even than random numbers, which follow."""
+
 WORKSPACE = 2**19
 """Numbers that one thread works on at a time."""
 
@@ -33,8 +36,11 @@ def _points(dimensions: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     else:
         from scipy.stats import qmc
 
-        cube = qmc.Sobol(dimensions, rng=dimensions).random(size).T + 2.0**-31
-    scores = special.ndtri(cube, order="C")
+        rng, first = np.random.default_rng(dimensions), min(dimensions, SOBOL_DIMENSIONS)
+        cube = np.empty((dimensions, size))
+        cube[:first] = qmc.Sobol(first, rng=rng).random(size).T + 2.0**-31
+        rng.random(out=cube[first:])
+    scores = special.ndtri(cube, out=cube)
     bend = 0.5 / dimensions**0.25  # costs about 7% of the effective size, in any dimension
     log_density = -sum(0.5 * z * z + np.log(np.cosh(bend * z)) for z in scores)
     scores *= bend

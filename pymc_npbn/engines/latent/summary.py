@@ -35,7 +35,9 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
     gaussian = plan.gaussian
     for pattern, rows in cells.patterns(np.arange(summary.shape[2])):
         unknown = [name for name in place if not pattern.observed.issuperset(feeds[name])]
-        if gaussian and (linear := tuple(name for name in unknown if name in plan.steps)):
+        # One regression on everything beats searching the graph, except on very many columns.
+        at_once = gaussian and len(pattern.points) < 64 + 4 * len(unknown)
+        if at_once and (linear := tuple(name for name in unknown if name in plan.steps)):
             normal[Piece((), pattern.points, pattern.ranges, linear)].append(rows)
             unknown = [name for name in unknown if name not in plan.steps]
         for piece, is_linear in _pieces(pattern, unknown):
@@ -43,9 +45,9 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
 
     impossible = _outside_a_band(cells)
     if normal:
-        predictor = NormalPredictor(cells, question.targets, question.levels, summary)
         jobs = [(piece, np.concatenate(groups)) for piece, groups in normal.items()]
-        for piece, rows in predictor.run(jobs, question.tolerance / 2, question.threads):
+        predictor = NormalPredictor(cells, jobs, question.targets, question.levels, summary)
+        for piece, rows in predictor.run(question.tolerance / 2, question.threads):
             pattern = Pattern(plan, piece.points + piece.ranges)
             for part, _ in _pieces(pattern, piece.targets):
                 others[part].append(rows)
