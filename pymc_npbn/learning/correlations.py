@@ -56,10 +56,7 @@ def partial_correlation(
         if isinstance(source, Network):
             source = source.sample(_DRAWS, random_seed=random_seed)
         pearson = np.corrcoef(_complete_rows(read(table_of(source)[names], (), {})))
-    if len(names) == 2:
-        rho = pearson[0, 1]
-    else:
-        rho = partial_correlations(factor(pearson, names))[-1]
+    rho = partial_correlations(factor(pearson, names))[-1] if names[2:] else pearson[0, 1]
     return float(rank_from_pearson(rho) if method == "rank" else rho)
 
 

@@ -12,7 +12,7 @@ from pymc_npbn.learning.pairs import Sample
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import Kernel, Real, kernel, where
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
 def cramer_von_mises(

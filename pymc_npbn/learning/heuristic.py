@@ -33,8 +33,7 @@ def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[
         return loss
 
     table, slack = np.array([losses(k) for k in range(size)]), ceiling - logs.sum()
-    # An arc within the noise of a zero costs the test nothing that it could detect.
-    while (smallest := table.min()) <= max(slack, 4 / rows):
+    while (smallest := table.min()) <= max(slack, 0.0):
         child, parent = divmod(int(table.argmin()), size)
         parents[child].remove(parent)
         table[child], slack = losses(child), slack - smallest
@@ -42,8 +41,9 @@ def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[
 
 
 def _allowance(pearson: np.ndarray, rows: float) -> float:
-    """How far below a network's log-determinant the lower end of its central 90% band lies.
+    """How far below a network's log-determinant the data's may lie, and safely pass.
 
+    That is one standard deviation under its samples' mean; the 90% band ends at 1.64.
     Wishart's distribution gives the mean of a sample's log-determinant, and its variance under
     independence; correlations add the last term.
     """
@@ -51,4 +51,4 @@ def _allowance(pearson: np.ndarray, rows: float) -> float:
     bias = np.sum(special.digamma(halves[0]) - special.digamma(halves))
     variance = np.sum(special.polygamma(1, halves) - special.polygamma(1, halves[0]))
     variance += 2 * (np.sum(pearson**2) - len(pearson)) / rows
-    return float(bias + special.ndtri(0.95) * np.sqrt(variance))
+    return float(bias + np.sqrt(variance))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -78,14 +79,14 @@ def read(frame: pd.DataFrame, ordinal: Any, margins: Mapping[str, Margin | None]
                 stepped = name in chosen or (automatic and (few or labels is not None))
         if stepped:
             kind = int if column.dtype.kind in "iu" else float
-            levels[name] = [kind(v) if labels is None else labels[int(v)] for v in distinct]
+            levels[name] = [kind(v) if labels is None else labels[v] for v in distinct]
             x[:] = np.where(x == x, np.searchsorted(distinct, x), np.nan)
     blank = np.isnan(values).all(axis=0)
     return Observations(list(frame.columns), values[:, ~blank] if blank.any() else values, levels)
 
 
-def _numbers(column: pd.Series, order: Any) -> tuple[np.ndarray, list[Any] | None]:
-    """A column as floats. If it holds ordered labels, the floats index those."""
+def _numbers(column: pd.Series, order: Any) -> tuple[np.ndarray, dict[float, Any] | None]:
+    """A column as floats. If it holds ordered labels, also the label of each float."""
     if order is None and isinstance(column.dtype, pd.CategoricalDtype):
         order = column.cat.categories if column.cat.ordered else None
         column = column.astype(object)
@@ -98,7 +99,7 @@ def _numbers(column: pd.Series, order: Any) -> tuple[np.ndarray, list[Any] | Non
         codes = labels.get_indexer(column.astype(object))
         for stray in column[(codes < 0) & column.notna()]:
             raise ValueError(f"{stray!r} is not among its levels")
-        return np.where(codes < 0, np.nan, codes), labels.tolist()
+        return _coded(codes, labels.tolist())
     if column.dtype.kind in "mMc":
         raise TypeError(f"values of type {column.dtype} are not real numbers; convert or drop it")
     if column.dtype.kind not in "fiu":
@@ -110,6 +111,17 @@ def _numbers(column: pd.Series, order: Any) -> tuple[np.ndarray, list[Any] | Non
             )
         column = numbers
     return column.to_numpy(float, na_value=np.nan), None
+
+
+def _coded(codes: np.ndarray, labels: list[Any]) -> tuple[np.ndarray, dict[float, Any]]:
+    """Numbers stand for themselves, and other labels for their place in the order."""
+    if all(isinstance(label, Real | np.bool_) for label in labels):
+        if labels != sorted(labels):
+            raise ValueError(f"levels that are numbers must increase, got {labels}; use text")
+        numbers = np.array(labels, float)
+    else:
+        numbers, labels = np.arange(float(len(labels))), [str(label) for label in labels]
+    return np.append(numbers, np.nan)[codes], dict(zip(numbers.tolist(), labels, strict=True))
 
 
 def _distinct(x: np.ndarray) -> np.ndarray:

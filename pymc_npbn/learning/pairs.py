@@ -86,6 +86,12 @@ class Sample:
         other._drawn = self._log_densities(family, r, self._inputs)
         return other
 
+    def only(self, rows: np.ndarray) -> "Sample":
+        """The same ranks, with a likelihood that counts only some rows."""
+        other = copy(self)
+        other._inputs = self._inputs[:, rows]
+        return other
+
     @staticmethod
     def _log_densities(family: Family, r: float, inputs: np.ndarray) -> np.ndarray:
         inputs[0] = r

@@ -113,7 +113,7 @@ class Report:
         if not counts.all():
             lines += ["", "For comparison only, as this network is not Gaussian:"]
             lines += self._lines(self.tests[~counts])
-        if ((self.tests["p"] > self._strict) & ~self.tests["passed"]).any():
+        if (counts & (self.tests["p"] > self._strict) & ~self.tests["passed"]).any():
             lines += [
                 "",
                 "Doubtful: outside its own band, as one of so many tests may be by chance.",
@@ -129,6 +129,8 @@ class Report:
         lines = []
         for name, test in tests.iterrows():
             word = "pass" if test["passed"] else "doubtful" if test["p"] > self._strict else "FAIL"
+            if not test["counts"]:
+                word = "yes" if test["passed"] else "no"
             detail = f"p = {test['p']:.2g}"
             if name.startswith(("Gaussian", "network")):
                 value, lower, upper = test[["value", "lower", "upper"]]

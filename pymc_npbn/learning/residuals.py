@@ -1,27 +1,28 @@
 """Checks along the chain of copulas: each arc's r and family, and each implied independence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from pymc_npbn.copulas import Family
 from pymc_npbn.copulas.gaussian import rank_from_pearson
-from pymc_npbn.learning.pairs import Sample, automatic_families
+from pymc_npbn.learning.pairs import Estimate, Sample, automatic_families
 from pymc_npbn.learning.ranks import normal_scores
 from pymc_npbn.plan import Chain
 from pymc_npbn.plan.steps import Link
 
 
-def check_arcs(chain: Chain) -> pd.DataFrame:
+def check_arcs(chain: Chain, blank: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """Refit each arc that has a fixed r, in its own family and in the usual others."""
     links = [link for step in chain.plan.steps.values() for link in step.links]
     columns = "parent child copula r r_data standard_error p_r best best_r gain p_family"
-    rows = [_check_arc(chain, link) for link in links if link.pair is not None]
+    rows = [_check_arc(chain, link, blank) for link in links if link.pair is not None]
     return pd.DataFrame(rows, columns=columns.split())
 
 
-def _check_arc(chain: Chain, link: Link) -> list:
+def _check_arc(chain: Chain, link: Link, blank: Mapping[str, np.ndarray]) -> list:
     arc = link.arc
     assert arc is not None
     sample = Sample(chain.get(link.before).lower, chain.get(link.parent).lower)
@@ -33,17 +34,27 @@ def _check_arc(chain: Chain, link: Link) -> list:
         distance = abs(np.arctanh(own.r) - np.arctanh(arc.r)) * (1 - own.r**2) / error
         p_r = 2 * special.stdtr(rows - 2, -distance)
     row = [arc.parent, arc.child, repr(arc.family), arc.r, own.r, error, p_r]
-    if not arc.family.smooth:  # rank noise puts a few rows outside a true band
+    if link.perfect or not arc.family.smooth:  # rank noise puts a few rows outside a true band
         return [*row, None, np.nan, np.nan, np.nan]
     rivals = [family for family in automatic_families() if family != arc.family]
-    best = own
-    for family in rivals:
-        found = sample.estimate(family, best.log_likelihood)
-        best = found if found.log_likelihood > best.log_likelihood else best
+    best = _best(sample, own, rivals)
     # Under the true family, a rival's likelihood ratio has mean 1, so it exceeds t at most 1 / t
     # of the time.
     gain = best.log_likelihood - own.log_likelihood
-    return [*row, repr(best.family), best.r, gain, min(1.0, len(rivals) * np.exp(-gain))]
+    p_family = min(1.0, len(rivals) * np.exp(-gain))
+    drawn = np.any([blank[name] for name in (arc.child, arc.parent, *arc.given)], axis=0)
+    if p_family < 1 and drawn.any() and (~drawn).sum() > 50:
+        # Drawn cells pull the choice towards the family that drew them.
+        present = sample.only(~drawn)
+        best = _best(present, present.estimate(best.family), rivals)
+    return [*row, repr(best.family), best.r, gain, p_family]
+
+
+def _best(sample: Sample, best: Estimate, rivals: Sequence[Family]) -> Estimate:
+    for family in rivals:
+        found = sample.estimate(family, best.log_likelihood)
+        best = found if found.log_likelihood > best.log_likelihood else best
+    return best
 
 
 def check_independences(chain: Chain, names: Sequence[str]) -> pd.DataFrame:

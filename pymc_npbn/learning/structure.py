@@ -100,7 +100,7 @@ def _search(
     search = OrderSearch(saturated.pearson, prices, rules)
     parents = search.run(rng)
     for _ in range(3):
-        found = spurious_arcs(saturated.pearson, saturated.draws, parents, prices)
+        found = spurious_arcs(saturated, parents, prices)
         spurious = [(p, c) for p, c in found if not rules.required[c] >> p & 1]
         if not spurious:
             break

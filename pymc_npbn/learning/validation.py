@@ -72,7 +72,8 @@ def validate(
     tests = _gaussian_tests(whole, count, level, rng)
     simulated, semi_correlations = _network_tests(plan, names, whole, bnrc, count, level, rng)
     chain = observed_chain(plan, names, whole.scores)
-    arcs, independences = check_arcs(chain), check_independences(chain, names)
+    arcs = check_arcs(chain, dict(zip(names, np.isnan(observations.values), strict=True)))
+    independences = check_independences(chain, names)
     tests |= simulated
     tests["independences"] = _least(independences["p"], level)
     tests["arc correlations"] = _least(arcs["p_r"], level)
