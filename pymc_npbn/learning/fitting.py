@@ -49,7 +49,7 @@ def fit(
         dict of each one's levels from low to high. ``"auto"`` takes booleans, ordered categoricals
         and numbers with at most 20 values that repeat. ``()`` takes none, as UniNet does.
     margins
-        For all continuous columns, or in a dict by column: ``"empirical"``; ``"pareto"``,
+        For all continuous columns, or in a dict by column: ``"empirical"``; ``"pareto_both"``,
         ``"pareto_lower"`` or ``"pareto_upper"`` to add generalized Pareto tails; a SciPy family
         or its name; or a function from the values to a margin. A dict may also hold finished
         margins, which are kept as they are.

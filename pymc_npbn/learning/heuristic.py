@@ -1,12 +1,15 @@
 """The field's way to a graph, after Hanea and others (2010)."""
 
 import numpy as np
-from scipy import special
 
+from pymc_npbn.copulas.gaussian import rank_from_pearson
+from pymc_npbn.learning.matrices import from_gaussian, log_determinant
 from pymc_npbn.learning.search import Rules, members, toggles
 
 
-def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[int]]:
+def grow_and_prune(
+    pearson: np.ndarray, rows: int, rules: Rules, rng: np.random.Generator
+) -> list[list[int]]:
     """Join the most correlated pairs until the determinant test passes, then prune small arcs.
 
     Arcs follow the order ``rules.start``. A network's determinant is the product of its nodes'
@@ -15,7 +18,7 @@ def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[
     size, place = len(pearson), np.argsort(rules.start)
     parents = [members(bits) for bits in rules.required]
     logs = np.array([toggles(pearson, k, parents[k])[0] for k in range(size)])
-    ceiling = np.linalg.slogdet(pearson)[1] + _allowance(pearson, rows)
+    ceiling = np.linalg.slogdet(pearson)[1] + _allowance(pearson, rows, rng)
 
     for flat in np.argsort(-abs(pearson), axis=None).tolist():
         if logs.sum() <= ceiling:
@@ -40,15 +43,14 @@ def grow_and_prune(pearson: np.ndarray, rows: float, rules: Rules) -> list[list[
     return parents
 
 
-def _allowance(pearson: np.ndarray, rows: float) -> float:
+def _allowance(pearson: np.ndarray, rows: int, rng: np.random.Generator) -> float:
     """How far below a network's log-determinant the data's may lie, and safely pass.
 
-    That is one standard deviation under its samples' mean; the 90% band ends at 1.64.
-    Wishart's distribution gives the mean of a sample's log-determinant, and its variance under
-    independence; correlations add the last term.
+    Networks near the data have bands of nearly one shape, so it is simulated once, from the
+    data's own matrix. It ends one standard deviation under the mean; the 90% band ends at 1.64.
     """
-    halves = np.maximum(rows - 1 - np.arange(len(pearson)), 1) / 2
-    bias = np.sum(special.digamma(halves[0]) - special.digamma(halves))
-    variance = np.sum(special.polygamma(1, halves) - special.polygamma(1, halves[0]))
-    variance += 2 * (np.sum(pearson**2) - len(pearson)) / rows
-    return float(bias + np.sqrt(variance))
+    nrc = rank_from_pearson(pearson)
+    draws = [log_determinant(table.nrc) for table in from_gaussian(nrc, rows, 64, rng)]
+    # A band so high that it misses even the saturated network is no reason to fit noise.
+    noise = len(pearson) * (len(pearson) - 1) / (4 * rows)
+    return max(float(log_determinant(nrc) - np.mean(draws) + np.std(draws)), noise)

@@ -17,7 +17,7 @@ type Recipe = Callable[[np.ndarray], Any]
 
 _EMPIRICAL: dict[str, Recipe] = {
     "empirical": Empirical,
-    "pareto": partial(Empirical, tails="both"),
+    "pareto_both": partial(Empirical, tails="both"),
     "pareto_lower": partial(Empirical, tails="lower"),
     "pareto_upper": partial(Empirical, tails="upper"),
 }

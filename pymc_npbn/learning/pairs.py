@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from math import atanh, copysign, tanh
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pymc_npbn.tape import Kernel, Real, kernel
 
 MAX_R = 0.9999
 _FORMS = ("lower", "upper", "log_lower", "log_upper", "score")
+_A, _V = slice(3, 8), slice(8, 13)
 _STEP = 1e-3
 """For differences in arctanh(r), on which scale a log-likelihood is close to a parabola."""
 _HOPELESS = 5.0
@@ -36,13 +38,19 @@ class Estimate:
 
 @lru_cache(maxsize=64)
 def _log_density(family: Family) -> Kernel:
-    """One program serves every arc of a family, since r is among its inputs."""
+    """The log-density at three values of r. They are inputs, so one program serves every arc."""
 
-    def formula(r: Real, *forms: Real) -> list[Real]:
-        a, v = (Prob(**dict(zip(_FORMS, side, strict=True))) for side in (forms[:5], forms[5:]))
-        return [family.at(r).log_density(a, v)]
+    def formula(*inputs: Real) -> list[Real]:
+        a, v = (Prob(**dict(zip(_FORMS, inputs[side], strict=True))) for side in (_A, _V))
+        return [family.at(r).log_density(a, v) for r in inputs[:3]]
 
-    return kernel(formula, 11)
+    return kernel(formula, _V.stop)
+
+
+def _around(program: Kernel, x: float, inputs: np.ndarray) -> np.ndarray:
+    """Each row's log-density just below r = tanh(x), at it, and just above."""
+    inputs[0], inputs[1], inputs[2] = tanh(x - _STEP), tanh(x), tanh(x + _STEP)
+    return np.fmax(program(inputs), -300.0)
 
 
 @lru_cache(maxsize=1)
@@ -64,15 +72,15 @@ class Sample:
     def __init__(self, a: np.ndarray, v: np.ndarray) -> None:
         self._ranks = [(2 * midranks(side)).astype(np.intp) for side in (a, v)]
         self._inputs = self._forms(*self._ranks)
-        self.a, self.v = self._inputs[1], self._inputs[6]
+        self.a, self.v = self._inputs[_A.start], self._inputs[_V.start]
         self._rows = len(a)
         self._drawn: np.ndarray | None = None
 
     @staticmethod
     def _forms(a: np.ndarray, v: np.ndarray) -> np.ndarray:
-        inputs = np.empty((11, len(a)))
-        np.take(_half_ranks(len(a)), a, axis=1, out=inputs[1:6], mode="clip")
-        np.take(_half_ranks(len(a)), v, axis=1, out=inputs[6:], mode="clip")
+        inputs = np.empty((_V.stop, len(a)))
+        _half_ranks(len(a)).take(a, axis=1, out=inputs[_A], mode="clip")
+        _half_ranks(len(a)).take(v, axis=1, out=inputs[_V], mode="clip")
         return inputs
 
     def as_observed(self, family: Family, r: float, copies: int) -> "Sample":
@@ -83,7 +91,7 @@ class Sample:
         """
         other = copy(self)
         other._rows = len(self.a) // copies
-        other._drawn = self._log_densities(family, r, self._inputs)
+        other._drawn = _around(_log_density(family), atanh(r), self._inputs)[1]
         return other
 
     def only(self, rows: np.ndarray) -> "Sample":
@@ -92,19 +100,16 @@ class Sample:
         other._inputs = self._inputs[:, rows]
         return other
 
-    @staticmethod
-    def _log_densities(family: Family, r: float, inputs: np.ndarray) -> np.ndarray:
-        inputs[0] = r
-        return np.fmax(_log_density(family)(inputs)[0], -300.0)
-
-    def log_likelihood(self, family: Family, r: float) -> float:
-        terms = self._log_densities(family, r, self._inputs)
+    def _log_likelihoods(self, program: Kernel, x: float) -> list[float]:
+        terms = _around(program, x, self._inputs)
         if self._drawn is not None:
-            ratios = np.exp(terms - self._drawn).reshape(-1, self._rows)
-            means = ratios.mean(axis=0)
+            ratios = np.exp(terms - self._drawn).reshape(3, -1, self._rows)
+            means = ratios.mean(axis=1, keepdims=True)
             # The logarithm of a mean of few ratios is too low, by half its squared error.
-            terms = np.log(means) + (ratios / means).var(axis=0, ddof=1) / (2 * len(ratios))
-        return float(terms.sum())
+            terms = np.log(means[:, 0]) + (ratios / means).var(axis=1, ddof=1) / (
+                2 * len(ratios[0])
+            )
+        return terms.sum(axis=1).tolist()
 
     @cached_property
     def spearman(self) -> float:
@@ -116,12 +121,11 @@ class Sample:
 
         A band's likelihood has steps and zeros, so such families take Spearman's r instead.
         """
+        heights = partial(self._log_likelihoods, _log_density(family))
         if not family.smooth:
-            return Estimate(family, self.spearman, self.log_likelihood(family, self.spearman))
-        x, height = _climb(
-            lambda x: self.log_likelihood(family, np.tanh(x)), np.arctanh(self.spearman), leader
-        )
-        return Estimate(family, float(np.tanh(x)), height)
+            return Estimate(family, self.spearman, heights(atanh(self.spearman))[1])
+        x, height = _climb(heights, atanh(self.spearman), leader)
+        return Estimate(family, tanh(x), height)
 
     def select(self, families: Sequence[Family], price: float) -> Estimate:
         """The family of best likelihood, less ``price`` for each parameter.
@@ -129,31 +133,32 @@ class Sample:
         Where none is worth its price against independence, the data cannot show a shape, and
         the Gaussian is taken if it is on offer: it invents no tail dependence.
         """
-        estimates: dict[Family, Estimate] = {}
-        best, merit = families[0], -np.inf
+        best, merit, gaussian = None, -np.inf, None
         for family in families:
             cost = price * (1 + len(family.options()))
-            estimates[family] = found = self.estimate(family, merit + cost)
-            if found.log_likelihood - cost > merit:
-                best, merit = family, found.log_likelihood - cost
-        if len(families) > 1 and Gaussian() in estimates:
-            best = best if merit > self.log_likelihood(Gaussian(), 0.0) else Gaussian()
-        return estimates[best]
+            found = self.estimate(family, merit + cost)
+            gaussian = found if isinstance(family, Gaussian) else gaussian
+            if best is None or found.log_likelihood - cost > merit:
+                best, merit = found, found.log_likelihood - cost
+        assert best is not None
+        if gaussian is None or best is gaussian:
+            return best
+        independence = self._log_likelihoods(_log_density(gaussian.family), 0.0)[1]
+        return best if merit > independence else gaussian
 
     def influence(self, family: Family, r: float) -> np.ndarray:
         """Each row's influence on the estimate, with its effect on the other rows' ranks.
 
         Its variance over n is that of the estimate (Genest, Ghoudi and Rivest, 1995).
         """
-        x = np.arctanh(r)
 
         def score(inputs: np.ndarray) -> np.ndarray:
             if not family.smooth:
-                return 12 * (inputs[1] - 0.5) * (inputs[6] - 0.5)
-            up, down = (self._log_densities(family, np.tanh(x + h), inputs) for h in steps)
+                return 12 * (inputs[_A.start] - 0.5) * (inputs[_V.start] - 0.5)
+            down, _, up = _around(_log_density(family), atanh(r), inputs)
             return (up - down) / (2 * _STEP * (1 - r * r))
 
-        steps, (a, v) = (_STEP, -_STEP), self._ranks
+        a, v = self._ranks
         own = score(self._inputs)
         total = own.copy()
         for ranks, nudged in ((a, (a + 1, v)), (v, (a, v + 1))):
@@ -164,22 +169,21 @@ class Sample:
         return (total - total.mean()) / max(information, 1e-12)
 
 
-def _climb(f: Callable[[float], float], x: float, leader: float) -> tuple[float, float]:
+def _climb(f: Callable[[float], list[float]], x: float, leader: float) -> tuple[float, float]:
     """Newton's method with step halving. From Spearman's r, two steps usually suffice."""
-    limit, height = np.arctanh(MAX_R), f(x)
+    limit, (down, height, up) = atanh(MAX_R), f(x)
     for _ in range(30):
-        up, down = f(x + _STEP), f(x - _STEP)
         slope, bend = (up - down) / (2 * _STEP), (2 * height - up - down) / _STEP**2
-        step = slope / bend if bend > 2 * abs(slope) else np.copysign(0.5, slope)
+        step = slope / bend if bend > 2 * abs(slope) else copysign(0.5, slope)
         hope = slope * step
-        if height + 2 * hope + _HOPELESS < leader and abs(step) < 0.5:
+        if height + hope + _HOPELESS < leader and abs(step) < 0.5:
             break
-        if hope < 1e-3 and abs(step) < 0.01:
-            return float(np.clip(x + step, -limit, limit)), height + hope / 2
-        step = np.clip(x + step, -limit, limit) - x
-        while abs(step) > 1e-5 and (reached := f(x + step)) < height:
+        step = min(max(x + step, -limit), limit) - x
+        if hope < 1e-2 and abs(step) < 0.01:
+            return x + step, height + slope * step / 2
+        while abs(step) > 1e-5 and (reached := f(x + step))[1] < height:
             step /= 2
         if abs(step) <= 1e-5:
             break
-        x, height = x + step, reached
+        x, (down, height, up) = x + step, reached
     return x, height

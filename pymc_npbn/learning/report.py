@@ -94,6 +94,8 @@ class Report:
             )
             found.append((row.gain, text))
         for row in clear(self.arcs, "p_r").itertuples():
+            if row.given and len(missing):  # a missing arc among the parents would explain it
+                continue
             text = (
                 f"Change r of {row.parent!r} -> {row.child!r} from {row.r:.2f} to about "
                 f"{row.r_data:.2f} (standard error {row.standard_error:.2g})."
@@ -119,9 +121,9 @@ class Report:
                 "Doubtful: outside its own band, as one of so many tests may be by chance.",
             ]
         if self.completed:
-            lines += ["", "Blanks and the quantiles behind levels were drawn from the network."]
+            lines += ["", "Hidden cells (ordinal levels or blanks) were drawn from the network."]
         if advice := self.advice:
-            lines += ["", "What would help most:"]
+            lines += ["", "What would help most (one change may mend the others):"]
             lines += [f"  {k}. {text}" for k, text in enumerate(advice[:_MOST_ADVICE], 1)]
         return "\n".join(lines)
 
@@ -131,7 +133,7 @@ class Report:
             word = "pass" if test["passed"] else "doubtful" if test["p"] > self._strict else "FAIL"
             if not test["counts"]:
                 word = "yes" if test["passed"] else "no"
-            detail = f"p = {test['p']:.2g}"
+            detail = f"p = {test['p']:.2g}" if test["p"] >= 1e-10 else "p < 1e-10"
             if name.startswith(("Gaussian", "network")):
                 value, lower, upper = test[["value", "lower", "upper"]]
                 detail = f"{name.split()[1]} {value:.4g}, band {lower:.4g} to {upper:.4g}"

@@ -6,34 +6,55 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pymc_npbn.copulas import Family
+from pymc_npbn.copulas import Family, Gaussian
 from pymc_npbn.copulas.gaussian import rank_from_pearson
+from pymc_npbn.learning.observations import Observations
 from pymc_npbn.learning.pairs import Estimate, Sample, automatic_families
+from pymc_npbn.learning.partial import fit_gaussian
 from pymc_npbn.learning.ranks import normal_scores
+from pymc_npbn.learning.saturated import saturate
+from pymc_npbn.learning.sequential import Ends
 from pymc_npbn.plan import Chain
 from pymc_npbn.plan.steps import Link
+from pymc_npbn.spec.graph import Arc
 
 
-def check_arcs(chain: Chain, blank: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def check_arcs(chain: Chain, observations: Observations, rng: np.random.Generator) -> pd.DataFrame:
     """Refit each arc that has a fixed r, in its own family and in the usual others."""
     links = [link for step in chain.plan.steps.values() for link in step.links]
-    columns = "parent child copula r r_data standard_error p_r best best_r gain p_family"
-    rows = [_check_arc(chain, link, blank) for link in links if link.pair is not None]
+    columns = "parent child given copula r r_data standard_error p_r best best_r gain p_family"
+    blank = dict(zip(observations.names, np.isnan(observations.values), strict=True))
+    refitted = {}
+    graph = chain.plan.graph
+    if all(
+        isinstance(a.family, Gaussian) and isinstance(a.r, float) and abs(a.r) < 1
+        for a in graph.arcs
+    ):
+        # As `fit` estimates them, so that a fault elsewhere is not blamed on a fitted r.
+        refitted = {
+            (a.parent, a.child): a for a in fit_gaussian(graph, saturate(observations, rng))
+        }
+    rows = [_check_arc(chain, link, blank, refitted) for link in links if link.pair is not None]
     return pd.DataFrame(rows, columns=columns.split())
 
 
-def _check_arc(chain: Chain, link: Link, blank: Mapping[str, np.ndarray]) -> list:
+def _check_arc(
+    chain: Chain, link: Link, blank: Mapping[str, np.ndarray], refitted: Mapping[Ends, Arc]
+) -> list:
     arc = link.arc
     assert arc is not None
     sample = Sample(chain.get(link.before).lower, chain.get(link.parent).lower)
     own, rows = sample.estimate(arc.family), len(sample.a)
-    error = max(sample.influence(arc.family, own.r).std() / np.sqrt(rows), 1e-12)
+    if known := refitted.get((arc.parent, arc.child)):
+        r, error = known.r, known.standard_error
+    else:
+        r, error = own.r, sample.influence(arc.family, own.r).std() / np.sqrt(rows)
     if link.perfect:
         p_r = float(np.array_equal(np.argsort(sample.a), np.argsort(arc.r * sample.v)))
     else:
-        distance = abs(np.arctanh(own.r) - np.arctanh(arc.r)) * (1 - own.r**2) / error
+        distance = abs(np.arctanh(r) - np.arctanh(arc.r)) * (1 - r * r) / (error or 1e-12)
         p_r = 2 * special.stdtr(rows - 2, -distance)
-    row = [arc.parent, arc.child, repr(arc.family), arc.r, own.r, error, p_r]
+    row = [arc.parent, arc.child, arc.given, repr(arc.family), arc.r, r, error, p_r]
     if link.perfect or not arc.family.smooth:  # rank noise puts a few rows outside a true band
         return [*row, None, np.nan, np.nan, np.nan]
     rivals = [family for family in automatic_families() if family != arc.family]

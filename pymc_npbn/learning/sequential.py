@@ -69,7 +69,8 @@ class SequentialFit:
         if not completion.hidden:
             self._pass(completion, choose=True, measure=True)
             return list(self._arcs.values())
-        noise, last = np.array([arc.standard_error for arc in start]), np.inf
+        noise = np.array([arc.standard_error for arc in start])
+        last = np.full(len(start), np.inf)
         for count in range(_MOST_ROUNDS):
             history = []
             for step in range(_ROUND):
@@ -93,7 +94,8 @@ class SequentialFit:
         chain = observed_chain(planner.plan, completion.observations.names, completion.scores)
         fitted, influences, rows = [], {}, completion.observations.rows
         for child in self.graph.order():
-            a, arcs, terms = chain[child], [], []
+            a, terms = chain[child], []
+            arcs: list[Arc] = []
             for blank in self.graph.arcs_into(child):
                 with about(blank.subject):
                     conditional = planner.conditional(blank.parent, blank.given)

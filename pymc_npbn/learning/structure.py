@@ -79,7 +79,8 @@ def learn(
     factor(saturated.pearson, names)
     shares = _information_shares(saturated)
     if method == "heuristic":
-        parents = grow_and_prune(saturated.pearson, rows * shares.mean() ** 2, rules)
+        worth = max(round(rows * shares.mean() ** 2), len(names) + 2)
+        parents = grow_and_prune(saturated.pearson, worth, rules, quantifier.rng)
     else:
         # The extended BIC (Foygel and Drton, 2010) allows for the number of arcs on offer.
         counts = rows * np.outer(shares, shares)

@@ -29,7 +29,8 @@ def widened(
     """
     if not (arcs and completion.hidden):
         return list(arcs)
-    errors = [arc.standard_error for arc in arcs] * _factors(arcs, influences, completion, draws)
+    errors = np.array([arc.standard_error for arc in arcs])
+    errors *= _factors(arcs, influences, completion, draws)
     return [
         replace(arc, standard_error=min(error, 1.0))
         for arc, error in zip(arcs, errors.tolist(), strict=True)

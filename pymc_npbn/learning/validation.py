@@ -72,7 +72,7 @@ def validate(
     tests = _gaussian_tests(whole, count, level, rng)
     simulated, semi_correlations = _network_tests(plan, names, whole, bnrc, count, level, rng)
     chain = observed_chain(plan, names, whole.scores)
-    arcs = check_arcs(chain, dict(zip(names, np.isnan(observations.values), strict=True)))
+    arcs = check_arcs(chain, observations, rng)
     independences = check_independences(chain, names)
     tests |= simulated
     tests["independences"] = _least(independences["p"], level)

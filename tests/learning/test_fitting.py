@@ -201,3 +201,11 @@ def test_bad_columns_are_named(pair, b, message):
 def test_bad_options_are_named(pair, options, message):
     with pytest.raises(ValueError, match=message):
         npbn.fit(pair, **{"arcs": AB} | options)
+
+
+def test_standard_errors_of_many_arcs_from_few_rows(random_network, blanked):
+    net, scores = random_network(20, parents=(1, 3), strongest=0.5), []
+    for seed in range(3):
+        fitted = npbn.fit(blanked(net.sample(400, random_seed=seed), seed), net.arcs)
+        scores.append((column(fitted, "r") - column(net, "r")) / column(fitted, "standard_error"))
+    assert 0.8 < np.sqrt(np.mean(np.square(scores))) < 1.2

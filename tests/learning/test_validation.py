@@ -15,6 +15,7 @@ def test_diabetes_determinants_are_uninets(diabetes, uninet_arcs):
     assert report.determinants["NRC"] == pytest.approx(0.000290608, rel=1e-5)
     np.testing.assert_allclose(report.erc, diabetes.corr("spearman"), atol=1e-12)
     assert not report.tests.loc["network determinant", "passed"]
+    assert report.tests.loc["arc correlations", "p"] == 1
 
 
 def test_bridge_matrices_and_scores_are_pybanshees(bridge):
