@@ -6,9 +6,11 @@ have in common is computed once.
 """
 
 import gc
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -33,10 +35,10 @@ from pymc_npbn.tape import Real
 _MOVES = (Subtensor, Reshape, DimShuffle, Join, MakeVector)
 """Operations that only rearrange cells."""
 _ARITHMETIC: dict[type, Callable[..., Real]] = {
-    ps.Add: lambda *terms: sum(terms),
-    ps.Mul: lambda *factors: prod(factors),
-    ps.Sub: lambda a, b: a - b,
-    ps.Neg: lambda a: -a,
+    ps.Add: lambda *terms: reduce(operator.add, terms),
+    ps.Mul: lambda *factors: reduce(operator.mul, factors),
+    ps.Sub: operator.sub,
+    ps.Neg: operator.neg,
 }
 _MOST_CELLS = 2000
 """A longer vector is not worth passing through the program just to be joined to its results."""
@@ -47,7 +49,7 @@ _MOST_TENSORS = 900
 class Fused(Op):
     """A program with one input or output for each cell of tensors of known shapes."""
 
-    def __init__(self, program: tape.Program, kinds: Sequence[TensorType]) -> None:
+    def __init__(self, program: tape.Program, kinds: Sequence[Any]) -> None:
         self.program, self.kinds = program, kinds
 
     def make_node(self, *inputs: Any) -> Apply:
@@ -107,7 +109,7 @@ def _stages(fgraph: FunctionGraph) -> list[list[Apply]]:
     return [groups[level] for level in sorted(groups)]
 
 
-def _replay(node: Apply, cells: dict[Variable, list[Real]]) -> list[list[Real]]:
+def _replay(node: Any, cells: dict[Variable, list[Real]]) -> list[list[Real]]:
     """The cells of a node's outputs, from those of its inputs."""
     op = node.op
     operands = [cells[x] if x in cells else np.ravel(x.data).tolist() for x in node.inputs]
@@ -149,7 +151,7 @@ def _fuse(fgraph: FunctionGraph, group: list[Apply]) -> None:
         return [cell for y in outputs for cell in cells[y]]
 
     program = tape.assemble(tape.trace(function, sum(prod(x.type.shape) for x in inputs)))
-    fused = Fused(program, [y.type for y in outputs])(*inputs, return_list=True)
+    fused = Fused(program, [y.type for y in outputs]).make_node(*inputs).outputs
     fgraph.replace_all(list(zip(outputs, fused, strict=True))[::-1], reason="npbn_fusion")
 
 

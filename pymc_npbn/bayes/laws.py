@@ -156,8 +156,8 @@ class Node(Law):
     def _bind(self, given: Sequence[Real]) -> tuple[Chain, Margin, Bounds]:
         margin = bind(self.margin, self._own(given))
         lower, upper = (
-            bound and (cdf if bound.in_units else Prob.from_score)(bound.number)
-            for bound, cdf in zip(self.limits, (margin.below, margin.up_to), strict=True)
+            None if end is None else (cdf if end.in_units else Prob.from_score)(end.number)
+            for end, cdf in zip(self.limits, (margin.below, margin.up_to), strict=True)
         )
         return self._chain(given), margin, (lower, upper)
 
@@ -165,7 +165,11 @@ class Node(Law):
         return self.score(x, *self._own(given))[0]
 
     def _score(self, x: Real, *parameters: Real) -> list[Real]:
-        return [bind(self.margin, parameters).quantile(x).score]
+        margin = bind(self.margin, parameters)
+        if not (margin.has_atoms or parameters) and np.isfinite(top := margin.support[1]):
+            # A stored draw that has rounded to the top came from just below, not from infinity.
+            x = where(x == top, np.nextafter(top, -np.inf), x)
+        return [margin.quantile(x).score]
 
     def _draw(self, z: Real, *given: Real) -> list[Real]:
         chain, margin, bounds = self._bind(given)

@@ -80,7 +80,7 @@ def to_pymc(
 
 
 def _check_parameters(plan: Plan, model: pm.Model) -> None:
-    sources = [(arc.subject, [arc.r]) for arc in plan.random]
+    sources = [(arc.subject, (arc.r,)) for arc in plan.random]
     sources += [(f"node {name!r}", m.parameters) for name, m in plan.graph.margins.items()]
     known = set(model.root.basic_RVs)
     for subject, tensors in sources:
@@ -98,7 +98,7 @@ class _Builder:
         self.model, self.plan, self.dims = model, plan, convert_dims(dims)
         self.size = self._size(convert_shape(shape))
         self.shape = () if self.size is None else _lengths(self.size)
-        self.values: dict[str, TensorVariable] = {}
+        self.values: dict[str, Any] = {}
         self.scores: dict[str, TensorVariable] = {}
         self.known: dict[str, float] = {}  # the scores that are the same in every draw
         self.pending: dict[str, Callable[[], Any]] = {}

@@ -65,7 +65,7 @@ def _array(
 
 @intrinsic
 def _view(_: Any, flat: Any, start: Any, shape: Any) -> Any:
-    """``flat[start:][:prod(shape)].reshape(shape)``, without the checks that are slow to compile."""
+    """Slice ``flat`` from ``start`` and reshape it, without the checks that are slow to compile."""
     kind = types.Array(types.float64, len(shape), "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -126,7 +126,7 @@ def _generated(
     """A function of x0, x1, ... in which ``copy0``, ... load them and ``run`` runs the program."""
     head = f"def formula({', '.join(f'x{k}' for k in range(len(copiers)))}):"
     source = "\n ".join([head, *body]).replace("run(", f"run({symbol_of(program)!r}, ")
-    names = {f"copy{k}": _copier(*copier) for k, copier in enumerate(copiers)}
+    names: dict[str, Any] = {f"copy{k}": _copier(*copier) for k, copier in enumerate(copiers)}
     names |= {"np": np, "run": run, "view": _view}
     function = compile_numba_function_src(source, "formula", names)
     return numba_njit(function), sha256(f"{_VERSION}{source}{copiers}".encode()).hexdigest()

@@ -73,7 +73,7 @@ class Formula(Op):
                 bits[-1] |= bits[k]
         return [bits[k] for k in self.trace.outputs]
 
-    def __call__(self, *inputs: Any, **_: Any) -> list[TensorVariable]:
+    def __call__(self, *inputs: Any, **_: Any) -> list[Any]:
         return list(self.make_node(*inputs).outputs)
 
     def make_node(self, *inputs: Any) -> Apply:
@@ -90,9 +90,9 @@ class Formula(Op):
             cell[0] = result.reshape(columns.shape[1:])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any, ...]]:
-        lengths: list[Any] = [1] * node.outputs[0].ndim
+        lengths: list[Any] = [1] * node.outputs[0].type.ndim
         for x, shape in zip(node.inputs, shapes, strict=True):
-            for axis in range(-x.ndim, 0):
+            for axis in range(-x.type.ndim, 0):
                 if not x.type.broadcastable[axis]:
                     lengths[axis] = shape[axis]
         return [tuple(lengths)] * self.results
@@ -175,10 +175,10 @@ def _summed_like(x: TensorVariable, gradient: TensorVariable) -> TensorVariable:
 
 @_vectorize_node.register(Formula)
 def _vectorize(op: Formula, node: Apply, *batched: TensorVariable) -> list[TensorVariable]:
-    ndim = node.outputs[0].ndim
+    ndim = node.outputs[0].type.ndim
     aligned = [
-        pt.expand_dims(new, tuple(range(new.ndim - old.ndim, new.ndim - 2 * old.ndim + ndim)))
-        for old, new in zip(node.inputs, batched, strict=True)
+        pt.expand_dims(new, tuple(range(new.ndim - own, new.ndim - 2 * own + ndim)))
+        for own, new in zip((x.type.ndim for x in node.inputs), batched, strict=True)
     ]
     return op(*aligned)
 

@@ -67,7 +67,7 @@ class BlockSlice(ArrayStepShared):
     """
 
     name = "block_slice"
-    stats_dtypes_shapes = {"moves": (int, [])}  # noqa: RUF012 - as PyMC declares it
+    stats_dtypes_shapes: dict[str, Any] = {"moves": (int, [])}  # noqa: RUF012 - as in PyMC
     _state_class = _State
 
     def __init__(

@@ -281,3 +281,10 @@ def test_a_model_survives_pickling(graded):
     point = {"a_innovation__": 0.1, "b_innovation": 0.7}
     copy = cloudpickle.loads(cloudpickle.dumps(model))
     assert at(copy, copy.logp(), **point) == at(model, model.logp(), **point)
+
+
+def test_a_stored_draw_that_rounded_to_the_top_is_not_infinitely_far():
+    margin = stats.beta(0.5, 0.09)  # one draw in thirty is 1.0
+    model = pm.do(line(margin, stats.norm()).to_pymc(), {"a": 1.0})
+    score = -special.ndtri(margin.sf(np.nextafter(1, 0)))
+    assert values(model, "b", b=0.0) == pytest.approx([RHO * score], abs=1e-3)
