@@ -17,9 +17,6 @@ from pymc_npbn.plan.steps import Conditional, Own, Plan, Step, Values
 type Memory = dict[Hashable, Any]
 """Approximations from earlier compilations, each under a key of all that it depends on."""
 
-_WORST_TABLE = 0.004
-"""A table with a larger error bound gives way to a fit."""
-
 
 @dataclass(frozen=True, eq=False)
 class Tabulated(Conditional):
@@ -99,11 +96,11 @@ class Approximator:
         self._draws.finish(step.name)
 
     def tabulated(self, target: str, given: Sequence[str]) -> Tabulated | None:
-        """F(target | given) by quadrature, where that is affordable and accurate."""
+        """F(target | given) by quadrature, where that is affordable."""
         names = (*given, target)
         key = ("table", *(self._fingerprints[name] for name in names))
         made = self._remember(key, lambda: tabulate(self._plan, self._separation, target, given))
-        return Tabulated(names, *made) if made and made[1] < _WORST_TABLE else None
+        return Tabulated(names, *made) if made else None
 
     def fitted(
         self, target: str, given: Sequence[str], axes: Sequence[Conditional]

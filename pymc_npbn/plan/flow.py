@@ -21,7 +21,8 @@ type Term = tuple[tuple[int, int], ...]
 """A product of polynomials, as (axis, degree) in order of axis. The empty product is 1."""
 
 MAX_DEGREE = 14
-WIDTH = 2.0
+WIDTH = 1.6
+_LARGEST_TERM = 10.0
 _LARGEST_STEP = 1.5
 
 GRID = np.linspace(-9, 9, 721)
@@ -54,12 +55,17 @@ class Basis:
         self._known: dict[Term, Real] = {(): 1.0}
 
     def _polynomial(self, axis: int, degree: int) -> Real:
-        return self[((axis, degree),)] if degree > 0 else float(degree == 0)
+        return self._product(((axis, degree),)) if degree > 0 else float(degree == 0)
 
     def __getitem__(self, term: Term) -> Real:
+        """High orders are huge where there are no draws to fit them, so they are capped."""
+        value = self._product(term)
+        return np.clip(value, -_LARGEST_TERM, _LARGEST_TERM) if sum(k for _, k in term) > 2 else value
+
+    def _product(self, term: Term) -> Real:
         if term not in self._known:
             if len(term) > 1:
-                self._known[term] = self[term[:-1]] * self[term[-1:]]
+                self._known[term] = self._product(term[:-1]) * self._product(term[-1:])
             else:
                 (axis, k), b = term[0], _recurrence()
                 newer, older = self._polynomial(axis, k - 1), self._polynomial(axis, k - 2)

@@ -13,8 +13,11 @@ from pymc_npbn.plan.steps import Conditional, Link, Own, Plan, Reversed, Step
 from pymc_npbn.spec.correlation import is_random, is_varying
 from pymc_npbn.spec.graph import Arc, Graph
 
-TOLERANCE = 0.005
+TOLERANCE = 0.02
 """The most by which an approximation may move an arc's conditional rank correlation."""
+
+_GOOD_TABLE = 0.004
+"""No fit would beat a table whose error is less than this."""
 
 _HARMLESS = 2e-4
 """Parent conditionals with less error than this leave their child's margin alone."""
@@ -30,6 +33,11 @@ def compile_plan(graph: Graph, memory: Memory | None = None) -> Plan:
         planner.add(name, graph.arcs_into(name))
     planner.approximator.forget_unused()
     return planner.plan
+
+
+def error_in_r(arc: Arc, parent: Conditional) -> float:
+    """An error e in a uniform lowers its correlation with anything by the share 6 e^2."""
+    return 6 * parent.error**2 * (abs(arc.r) if isinstance(arc.r, float) else 1.0)
 
 
 def _is_independence(arc: Arc) -> bool:
@@ -103,9 +111,7 @@ class Planner:
         return tuple(links)
 
     def _check(self, arc: Arc, parent: Conditional | None, arcs: Sequence[Arc]) -> None:
-        """An error e in a uniform lowers its correlation with the truth to 1 - 6 e^2."""
-        strength = abs(arc.r) if isinstance(arc.r, float) else 1.0
-        if not self._final or parent is None or 6 * strength * parent.error**2 <= TOLERANCE:
+        if not self._final or parent is None or error_in_r(arc, parent) <= TOLERANCE:
             return
         order = self.exact_order([other.parent for other in arcs])
         raise AccuracyError(
@@ -172,8 +178,10 @@ class Planner:
             return None if weights is None else Linear(names, tuple(weights.tolist()))
         if self.is_random(names):
             return integrated(self.plan, self._separation, target, given)
-        if table := self.approximator.tabulated(target, given):
+        table = self.approximator.tabulated(target, given)
+        if table and table.error < _GOOD_TABLE:
             return table
         axes = {name: self.conditional(name, given[:k]) for k, name in enumerate(given)}
         free = {name: axis for name, axis in axes.items() if axis is not None}
-        return self.approximator.fitted(target, list(free), list(free.values()))
+        flow = self.approximator.fitted(target, list(free), list(free.values()))
+        return table if table and flow and table.error < flow.error else flow

@@ -16,19 +16,20 @@ from pymc_npbn.plan.draws import Draws, cross_products
 from pymc_npbn.plan.steps import Step
 from pymc_npbn.tape import Real
 
-_KNOTS = np.linspace(-3.875, 3.875, 11)  # the 0.1% tails are at the second and the last but one
+_REACH = 3.875  # puts knots at the 0.1% tails
+_ROUGH = 0.015  # larger errors leave wrinkles that need twice the knots
 _NEGLIGIBLE = 1e-3
 
 
 class Recentring(Pair):
     """The node's score is s + shift(s), where s is the chain's. It does not depend on ``v``."""
 
-    def __init__(self, shifts: np.ndarray) -> None:
-        self._shift = Table(CubicSpline(_KNOTS, shifts, bc_type="clamped"))
+    def __init__(self, knots: np.ndarray, shifts: np.ndarray) -> None:
+        self._shift = Table(CubicSpline(knots, shifts, bc_type="clamped"))
         self._slope = self._shift.derivative()
 
     def _stretch(self, s: Real) -> Real:
-        return 1.0 + self._slope(np.clip(s, _KNOTS[0], _KNOTS[-1]))
+        return 1.0 + self._slope(np.clip(s, -_REACH, _REACH))
 
     def child_from(self, w: Prob, v: Prob) -> Prob:
         return Prob.from_score(w.score + self._shift(w.score))
@@ -56,10 +57,11 @@ def recentring(step: Step, draws: Draws) -> Recentring | None:
     The node's own innovation is integrated exactly, and the tail given the first parent alone,
     whose mean is known, serves as a control variate.
     """
+    knots = np.linspace(-_REACH, _REACH, 21 if step.links[-1].error > _ROUGH else 11)
 
     def tails(chain: Chain) -> list[Real]:
         first, columns = step.links[0], [1.0]
-        for knot in _KNOTS.tolist():
+        for knot in knots.tolist():
             u = Prob.from_score(knot)
             control = chain.pair(first).child_given_parent(u, chain.get(first.parent))
             actual = chain.innovation(step.name, u)
@@ -67,8 +69,8 @@ def recentring(step: Step, draws: Draws) -> Recentring | None:
         return columns
 
     draws.scores([link.parent for link in step.links], step.parents)  # kept, to draw the node
-    products = cross_products(*draws.prepare(tails, step.parents), 2 * len(_KNOTS) + 1)
-    means, nominal = products[0, 1:], special.ndtr(-abs(_KNOTS))
+    products = cross_products(*draws.prepare(tails, step.parents), 2 * len(knots) + 1)
+    means, nominal = products[0, 1:], special.ndtr(-abs(knots))
     covariance = products[1:, 1:] - np.outer(means, means)
     y, x = np.arange(0, len(means), 2), np.arange(1, len(means), 2)
     slope = covariance[y, x] / (covariance[x, x] + 1e-6 * nominal**2)
@@ -77,5 +79,5 @@ def recentring(step: Step, draws: Draws) -> Recentring | None:
     # Keep the part of each departure that noise would not explain.
     departure = actual - nominal
     departure *= np.maximum(1 - 0.5 * variance / (departure**2 + 1e-300), 0)
-    shifts = np.where(_KNOTS < 0, 1, -1) * special.ndtri(nominal + departure) - _KNOTS
-    return Recentring(shifts) if abs(shifts).max() > _NEGLIGIBLE else None
+    shifts = np.where(knots < 0, 1, -1) * special.ndtri(nominal + departure) - knots
+    return Recentring(knots, shifts) if abs(shifts).max() > _NEGLIGIBLE else None

@@ -7,10 +7,12 @@ likelihood. So each pass over the draws measures what is still wrong, and adds a
 part of it that stands above the noise. Two independent sets of draws tell noise from signal.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from pymc_npbn.plan.draws import cross_products
 from pymc_npbn.plan.flow import (
@@ -28,14 +30,15 @@ from pymc_npbn.plan.flow import (
 )
 from pymc_npbn.tape import Real, kernel
 
-import os
-
-DEBUG = os.environ.get("DEBUG")
 _POWERS = 9
 _DETERMINED = 1e-5
 
 # Each stage is (share of the draws, most passes, the size of layer at which it is done).
 _STAGES = ((1 / 16, 5, 0.03), (1 / 4, 3, 0.018), (1, 3, 0.012))
+_ROUGH, _EXTRA_PASSES = 0.012, 6
+
+_HIDDEN = 1.8
+"""On vines, whose conditionals are known, the true error is about this many times the measured."""
 
 
 def _stein_scores(e: Real) -> list[Real]:
@@ -128,17 +131,10 @@ class _Fit:
         doubt = np.clip((order - 2) / 3, 0, 1) if last else 1.0
         keep = abs(step) > np.maximum(doubt * (2.2 * level + abs(noise)), 2e-4)
         kept = step * keep
-
-        def product(a: np.ndarray, b: np.ndarray) -> float:
-            return float(np.sum(a * (effect @ b)))
-
-        size = np.sqrt(product(kept, kept))
-        left = max(product(first * ~keep, second * ~keep), 0.0)
-        error = np.sqrt(left + level**2 * np.diag(effect) @ keep.sum(axis=1) + (size / 4) ** 2)
-        if DEBUG:
-            print(
-                f"   rows {rows} terms {len(terms)} kept {keep.sum()} level {level * np.sqrt(2 * rows):.2f} norm {np.linalg.norm(step * keep):.3f} size {size:.4f} error {error:.4f}"
-            )
+        size = np.sqrt(np.sum(kept * (effect @ kept)))
+        # No coefficient is known better than the noise, and the step itself is not exact.
+        doubts = np.maximum((step - kept) ** 2, level**2)
+        error = np.sqrt(np.diag(effect) @ doubts.sum(axis=1) + (size / 4) ** 2)
         # Newton's step holds only near the answer, and high orders suffer first.
         kept /= 1 + (np.linalg.norm(kept) * order / 4) ** 2
         if len(used := np.flatnonzero(keep.any(axis=0))):
@@ -147,6 +143,33 @@ class _Fit:
         for k in used[abs(step[:, used]).max(axis=0) > 3 * level]:
             self.strength[terms[k]] = self.strength.get(terms[k], 0) + np.linalg.norm(kept[:, k])
         return float(size), float(error)
+
+    def unseen_error(self) -> float:
+        """The error in detail too fine for the terms, such as a band's edges.
+
+        Within each cell of a grid on the strongest axes, the conditional quantile should be
+        uniform. The product of the two sets' departures from that estimates the squared error.
+        """
+        d, strength = self.dimension, Counter[int]()
+        for term, size in self.strength.items():
+            strength.update(dict.fromkeys((axis for axis, _ in term), size))
+        strongest = [axis for axis, _ in strength.most_common(3)]
+        side, levels = (512, 48, 16)[len(strongest) - 1], 16
+
+        def cell(score: Real, *others: Real) -> list[Real]:
+            index, v = 0.0, self.flow(score, others[:d], others[d:])
+            for z, count in [*((others[d + axis], side) for axis in strongest), (v, levels)]:
+                index = index * count + np.minimum(np.floor(special.ndtr(z) * count), count - 1)
+            return [index]
+
+        program, cells = kernel(cell, len(self.draws)), side ** len(strongest)
+        excess = []
+        for half in range(2):
+            counts = np.bincount(program(self.draws[:, half])[0].astype(int), None, cells * levels)
+            below = np.cumsum(counts.reshape(cells, levels), axis=1) * (cells / counts.sum())
+            excess.append(below - below[:, -1:] * np.arange(1, levels + 1) / levels)
+        squares = np.mean(excess[0] * excess[1], axis=1)
+        return float(np.sqrt(max(squares.mean() - squares.std() / np.sqrt(cells), 0.0)))
 
 
 def fit_flow(draws: np.ndarray) -> tuple[Flow, float] | None:
@@ -167,4 +190,10 @@ def fit_flow(draws: np.ndarray) -> tuple[Flow, float] | None:
             size, error = fit.refine(int(share * rows), last=share == 1)
             if size < settled:
                 break
-    return fit.flow, error
+    unseen = fit.unseen_error()
+    for _ in range(_EXTRA_PASSES if unseen > _ROUGH else 0):
+        _, error = fit.refine(rows, last=True)
+        before, unseen = unseen, fit.unseen_error()
+        if unseen < _ROUGH or unseen > 0.95 * before:
+            break
+    return fit.flow, _HIDDEN * float(np.hypot(error, unseen))

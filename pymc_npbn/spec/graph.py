@@ -13,6 +13,11 @@ from pymc_npbn.spec.correlation import checked_correlation
 from pymc_npbn.tape import Real
 
 
+def variable_name(name: str) -> str:
+    """A node's name in PyMC and ArviZ, which forbid "/": the division slash takes its place."""
+    return name.replace("/", "\N{DIVISION SLASH}")
+
+
 @dataclass(frozen=True)
 class Arc:
     """An influence of ``parent`` on ``child``.
