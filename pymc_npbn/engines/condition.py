@@ -201,7 +201,14 @@ def _completed(part: Part, target: Target, z: np.ndarray, run: Run) -> dict[str,
     if target.free:
         drawn = dict(zip(target.latent, z, strict=True))
         rows = [drawn[n] if n in drawn else run.rng.standard_normal(count) for n in target.free]
-        known[first:] = target.scores(np.array(rows), target.free)
+
+        def formula(evidence: Evidence, z: Sequence[Real]) -> list[Real]:
+            chain, _ = weigh(part.plan, evidence, dict(zip(target.free, z, strict=True)))
+            return [chain[name].score for name in target.free]
+
+        known[first:] = compiled(part.plan, "free", formula, len(rows), target.evidence)(
+            np.array(rows)
+        )
     return dict(zip(reduction.names, reduction.complete(known, run.rng), strict=True))
 
 

@@ -171,7 +171,7 @@ def _draws(
 
 def _require_defined(name: str, x: np.ndarray) -> None:
     if share := np.isnan(x).mean():
-        raise ValueError(f"node {name!r}: it is undefined (NaN) in {100 * share:.2g}% of the draws")
+        raise ValueError(f"node {name!r}: it is undefined (NaN) in {100 * share:.3g}% of the draws")
 
 
 def influence(

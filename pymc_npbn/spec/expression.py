@@ -7,7 +7,7 @@ is NaN, so that an undefined formula never passes for a false one.
 import ast
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import reduce
 from itertools import pairwise
@@ -36,6 +36,12 @@ def _both(a: Real, b: Real) -> Real:
 
 def _either(a: Real, b: Real) -> Real:
     return _choose(a, 1.0, _choose(b, 1.0, 0.0))
+
+
+def _folded(op: Callable[[Real, Real], Real], terms: Sequence[Real]) -> Real:
+    """An associative operation on many terms, by halves, which keeps its trace shallow."""
+    half = len(terms) // 2
+    return op(_folded(op, terms[:half]), _folded(op, terms[half:])) if half else terms[0]
 
 
 _OPERATORS: dict[type, Callable[..., Real]] = {
@@ -74,8 +80,8 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Real], int | None]] = {  # None: any n
     "hypot": (np.hypot, 2),
     "clip": (lambda x, low, high: np.minimum(np.maximum(x, low), high), 3),
     "where": (_choose, 3),
-    "min": (lambda *terms: reduce(np.minimum, terms), None),
-    "max": (lambda *terms: reduce(np.maximum, terms), None),
+    "min": (lambda *terms: _folded(np.minimum, terms), None),
+    "max": (lambda *terms: _folded(np.maximum, terms), None),
     "sum": (lambda *terms: reduce(np.add, terms), None),
     "mean": (lambda *terms: reduce(np.add, terms) / len(terms), None),
 }
@@ -107,8 +113,12 @@ class Expression:
         self, values: Mapping[str, Real], margins: Mapping[str, Margin] | None = None
     ) -> Real:
         """Evaluate on arrays or symbols. ``margins`` give meaning to quoted levels."""
-        with np.errstate(all="ignore"):
-            return _Evaluator(values, margins or {}).eval(self.text, self._tree)
+        evaluator = _Evaluator(values, margins or {})
+        try:
+            with np.errstate(all="ignore"):
+                return evaluator.eval(self.text, self._tree)
+        finally:
+            evaluator.names.clear()  # it refers to itself, and would keep the arrays alive
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expression, (self.text, self.inputs)
@@ -202,7 +212,7 @@ class _Evaluator(SimpleEval):
         return result
 
     def _eval_boolop(self, node: ast.BoolOp) -> Real:
-        return reduce(_OPERATORS[type(node.op)], map(self._eval, node.values))
+        return _folded(_OPERATORS[type(node.op)], list(map(self._eval, node.values)))
 
     def _eval_compare(self, node: ast.Compare) -> Real:
         terms = [self._eval(term) for term in (node.left, *node.comparators)]

@@ -1,13 +1,13 @@
 """Importance sampling: proposals of growing effort, and the draws and integrals that they give."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from pymc_npbn.engines.updating.diagnostics import Tally, effective_size, normalised, tempered
 from pymc_npbn.engines.updating.mixture import Mixture, fit
-from pymc_npbn.engines.updating.moves import Stage
 from pymc_npbn.engines.updating.run import Escalate, Run
 from pymc_npbn.engines.updating.target import Particles, Target
 from pymc_npbn.engines.updating.tempering import Population
@@ -77,52 +77,64 @@ class Search:
             yield Mixture(self.target.size)
         on_every_route = ((scouts.distance == 0) & found).sum(1).min() >= 10
         if on_every_route and self.target.size <= FEW_DIMENSIONS:
-            yield self._refined(scouts.z, log_weights)
+            yield self._refined(scouts, log_weights)
 
     def _thorough_proposal(self) -> Mixture:
-        seeds = [self.population.particles.z] if self.arrived else []
-        if not seeds or self.target.has_bounds:
-            seeds += self._relaxed_scouts()
-        z = np.concatenate(seeds, 1)
-        return self._refined(z, np.zeros(z.shape[1]))
+        """Fit the tempered particles, and any region that only the scouts have seen."""
+        size, clusters, usual = self.target.size, [], -np.inf
+        if self.arrived:
+            # A fit in more dimensions needs more draws, which further moves supply.
+            batches = [self.population.refreshed(2 * (k > 0)) for k in range(min(1 + size // 3, 8))]
+            particles = Particles(*(np.concatenate(f, -1) for f in zip(*batches, strict=True)))
+            clusters = fit(
+                particles.z, np.ones(len(particles.met)), particles.route(), 15, len(batches)
+            )
+            usual = (particles.log_weight - Mixture(size, clusters).log_ratio(particles.z)).max()
+        if (self.target.has_bounds or not self.arrived) and self._scouts[1].max() > -np.inf:
+            scouts = self._relaxed_scouts()
+            missed = scouts.log_weight - Mixture(size, clusters).log_ratio(scouts.z) > usual + 3
+            if missed.any():
+                extra = fit(scouts.z, missed * 1.0, scouts.route(), 15)
+                clusters += [replace(cluster, share=0.3 * cluster.share) for cluster in extra]
+        return Mixture(size, clusters, _SCOUTING)
 
-    def _relaxed_scouts(self) -> list[np.ndarray]:
+    def _relaxed_scouts(self) -> Particles:
         """Let each scout that met the bounds sink to the likeliest part of its own region.
 
         This finds regions that no route leads to, such as those of a callable's True and False.
         """
-        scouts, log_weights = self._scouts
+        (scouts, log_weights), rng = self._scouts, self.run.rng
         found = np.flatnonzero(log_weights > -np.inf)
-        if not len(found):
-            return []
         nearest = found[np.argsort(-log_weights[found])[:256]]
-        particles = scouts.take(np.resize(nearest, 512))
-        levels = np.append(0.0, np.full(len(scouts.distance) - 1, -1.0))
-        stage = Stage(self.target, 1.0, levels, Mixture(self.target.size), step=0.3)
-        for _ in range(60):
-            particles, _ = stage.together(particles, self.run.rng)
-        return [particles.z]
+        particles = scouts.take(np.resize(nearest, 256 if self.arrived else 1024))
+        for _ in range(40):
+            before = np.mean(particles.z**2)
+            for step in np.geomspace(0.6, 0.15, 20):
+                noise = step * rng.standard_normal(particles.z.shape)
+                proposed = self.target(np.sqrt(1 - step**2) * particles.z + noise)
+                gain = proposed.exact_log_weight - particles.log_weight
+                particles = particles.updated(gain > -rng.standard_exponential(len(gain)), proposed)
+            if np.mean(particles.z**2) > 0.99 * before:
+                break
+        return particles
 
-    def _refined(self, z: np.ndarray, log_weights: np.ndarray) -> Mixture:
+    def _refined(self, particles: Particles, log_weights: np.ndarray) -> Mixture:
         """Fit, draw and fit again, flattening the weights while too few of them count."""
         size, best = self.target.size, 0.0
-        most = max(16, 3 * len(self._scouts[0].distance))
-        count = max(3072, min(40 * size, 8192), 64 * most)
-        for _ in range(8):
-            self.run.report("Fitting a proposal")
-            found = log_weights > -np.inf
-            z, log_weights = z.compress(found, 1), log_weights[found]
-            power = tempered(log_weights, min(0.3 * len(log_weights), 100 + 10 * size))
-            proposal = fit(z, normalised(power * log_weights), most, _SCOUTING)
-            if power == 1 and best > 0.15 * count:
+        count = max(2048, 512 * len(particles.distance))
+        for attempt in range(8):
+            found = np.flatnonzero(log_weights > -np.inf)
+            particles, log_weights = particles.take(found), log_weights[found]
+            goal = min(0.3 * len(found), (30 + 5 * size) * len(particles.distance))
+            power = tempered(log_weights, goal)
+            weights = normalised(power * log_weights)
+            clusters = fit(particles.z, weights, particles.route(), 15 if attempt else 5)
+            proposal = Mixture(size, clusters, _SCOUTING)
+            if power == 1 and best > 0.1 * count:
                 break
             particles, log_weights = weighted(self.target, proposal, count, self.run)
-            z, worth = particles.z, effective_size(log_weights)
-            if (
-                worth == 0
-                or (size > FEW_DIMENSIONS and worth < 2 * size)
-                or best < worth < 1.2 * best
-            ):
+            worth = effective_size(log_weights)
+            if worth == 0 or best < worth < 1.2 * best:
                 break
             best = worth
         return proposal
@@ -179,7 +191,7 @@ def integral(target: Target, proposal: Mixture, rtol: float, last: bool, run: Ru
 
 def is_enough(tally: Tally, excess: float, target: Target, last: bool, run: Run) -> bool:
     """Whether to stop, given the error as a multiple of its goal. Gives up on a poor proposal."""
-    least = 0.002 if last else 0.03
+    least = 0.005 if last else 0.03
     if tally.size < least * tally.count:
         raise Escalate(f"{tally.count:,} weighted draws are worth only {tally.size:.0f}")
     if excess > 1:

@@ -5,7 +5,7 @@ a few axes. That keeps fits from a thousand draws useful in hundreds of dimensio
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,13 @@ SCOUTS = ((1.0, 0.35), (2.0, 0.2), (3.0, 0.2), (4.5, 0.15), (8.0, 0.1))
 
 @dataclass(frozen=True)
 class Cluster:
-    """A normal with variance 1, except for ``variances`` along the orthonormal rows of ``axes``."""
+    """A normal with ``variances`` along the orthonormal rows of ``axes``, and ``bulk`` across."""
 
     share: float
     mean: np.ndarray
     axes: np.ndarray
     variances: np.ndarray
+    bulk: float
 
 
 class Mixture:
@@ -41,6 +42,8 @@ class Mixture:
         for k, cluster in zip(range(len(rounds), count, 3), clusters, strict=True):
             v = cluster.variances
             wider = [v, v * (1 + 2 / np.sqrt(max(len(v), 1))), np.maximum(2 * v, 1.0)]
+            self._outer[k : k + 3] = np.sqrt([cluster.bulk, cluster.bulk, max(cluster.bulk, 1.0)])
+            spreads[k : k + 3] = self._outer[k : k + 3, None]
             spreads[k : k + 3, first : first + len(v)] = np.sqrt(wider)
             shares[k : k + 3] = (1 - scouting) * cluster.share * np.array([0.65, 0.25, 0.1])
             self._means[k : k + 3] = cluster.mean
@@ -107,48 +110,69 @@ class Mixture:
         return moved, np.log(total) + top
 
 
-def fit(z: np.ndarray, weights: np.ndarray, most: int, scouting: float = 0.0) -> Mixture:
-    """Fit at most ``most`` clusters to weighted draws."""
-    matter = np.flatnonzero(weights > 1e-5 * weights.max())
-    z, weights = z.take(matter, 1), weights[matter] / weights[matter].sum()
-    queue, clusters = [(z, weights)], []
+def fit(
+    z: np.ndarray, weights: np.ndarray, routes: np.ndarray, spare: int, repeats: int = 1
+) -> list[Cluster]:
+    """Fit a cluster to the weighted draws of each route, and split up to ``spare`` times.
+
+    The draws may be ``repeats`` states of each particle, which are worth less than new ones.
+    """
+    matter = weights > 1e-5 * weights.max()
+    weights = weights / weights[matter].sum()
+    groups = [np.flatnonzero(matter & (routes == route)) for route in np.unique(routes[matter])]
+    queue, clusters = [(z.take(group, 1), weights[group]) for group in groups], []
     for points, w in queue:
-        cluster, apart = _describe(points, w)
-        if apart is None or len(queue) > 2 * most - 2:
+        cluster, apart = _describe(points, w, repeats)
+        if apart is None or len(queue) >= len(groups) + 2 * spare:
             clusters.append(cluster)
         else:
             queue += [(points.compress(side, 1), w[side]) for side in (apart, ~apart)]
     # Small regions get more than their share, since a share may have been underestimated.
     roots = np.sqrt([cluster.share for cluster in clusters])
-    evened = [
-        Cluster(0.5 * (c.share + root / roots.sum()), c.mean, c.axes, c.variances)
-        for c, root in zip(clusters, roots, strict=True)
-    ]
-    return Mixture(len(z), evened, scouting)
+    shares = 0.5 * (roots**2 + roots / roots.sum())
+    return [replace(cluster, share=share) for cluster, share in zip(clusters, shares, strict=True)]
 
 
-def _describe(z: np.ndarray, weights: np.ndarray) -> tuple[Cluster, np.ndarray | None]:
+def _describe(
+    z: np.ndarray, weights: np.ndarray, repeats: int
+) -> tuple[Cluster, np.ndarray | None]:
     """A normal fit, and a split of the draws if they seem to lie in separate regions."""
     share = float(weights.sum())
     w = weights / share
-    mean, count = z @ w, 1 / (w @ w)
+    mean, count = z @ w, 1 / (w @ w) / repeats**0.7
     centred = z - mean[:, None]
     variances, axes = np.linalg.eigh((centred * w) @ centred.T)
 
-    # Sampling noise alone spreads unit variances this far (Marchenko and Pastur).
+    # Sampling noise alone spreads equal variances this far (Marchenko and Pastur).
     noise = np.sqrt((len(z) + 2) / count)
-    high, low = variances > (1 + noise) ** 2, (variances < (1 - noise) ** 2) & (noise < 0.6)
+    ceiling, floor = (1 + noise) ** 2, (1 - noise) ** 2 * (noise < 0.6)
+    bulk = float(np.minimum(variances, 2 * ceiling).mean()) if len(z) > 12 and count > 20 else 1.0
+    bulk = bulk if abs(bulk - 1) > 0.1 else 1.0
+    high, low = variances > bulk * ceiling, (variances < bulk * floor) & (floor > 0)
     corrected = np.where(low, variances / (1 - min(noise, 0.6) ** 2) ** 2, variances)
-    informed = high | low
-    cluster = Cluster(share, mean, axes.T[informed], np.maximum(corrected[informed], 1e-14))
+    kept = np.maximum(corrected[high | low], 1e-14)
+    cluster = Cluster(share, mean, axes.T[high | low], kept, max(bulk, 1e-14))
 
     # A weight with a single convex region cannot widen the prior in any direction.
-    if variances[-1] > 1.3 * (1 + noise) ** 2:
-        apart = _two_means(z, w, axes[:, -1] @ centred > 0)
-    else:
-        reach = np.linalg.norm(mean)
-        apart = mean @ centred < -reach * max(0.5 * reach, 4.5)
-    return cluster, apart if 0 < apart.sum() < len(w) else None
+    if variances[-1] > 1.3 * ceiling and count > 20:
+        widest = axes[:, -3:].T @ centred
+        apart = _two_means(z, w, widest[-1] > 0)
+        if 0 < apart.sum() < len(w):
+            split = sum(_entropy(widest.compress(side, 1), w[side]) for side in (apart, ~apart))
+            if split < _entropy(widest, w):
+                return cluster, apart
+    # A minor region hardly widens the fit, but lies far from it in the direction of the mean.
+    along, reach = mean @ centred, np.linalg.norm(mean)
+    apart = along < -reach * max(0.5 * reach, 4.5, 5 * np.sqrt(w @ along**2) / reach)
+    return cluster, apart if apart.any() else None
+
+
+def _entropy(x: np.ndarray, w: np.ndarray) -> float:
+    """What these points add to the entropy of a mixture in which they are one normal."""
+    share = w.sum()
+    centred = x - (x @ w / share)[:, None]
+    covariance = (centred * w) @ centred.T / share + 0.05 * np.eye(len(x))
+    return float(share * (0.5 * np.linalg.slogdet(covariance)[1] - np.log(share)))
 
 
 def _two_means(z: np.ndarray, w: np.ndarray, side: np.ndarray) -> np.ndarray:

@@ -43,15 +43,15 @@ class Stage:
         if widths is not None:
             particles, rates = self._one_by_one(particles, widths, rng)
             widths = widths * np.exp(2 * (rates - 0.3))
-        elif step < 0.5 and self._can_sweep:
-            widths = 2 * self.target.scores(particles.z, self.target.latent).std(1) + 1e-9
         return particles, replace(self, step=step, widths=widths)
 
-    @property
-    def _can_sweep(self) -> bool:
-        steps = self.target.plan.steps.values()
-        sparse = self.target.size > 2 and any(step.parents for step in steps)
-        return sparse and not any(step.perfect_arc for step in steps)
+    def with_sweeps(self, particles: Particles) -> "Stage":
+        """Add moves of single nodes, if the target has nodes that they would help."""
+        target, steps = self.target, self.target.plan.steps.values()
+        useful = target.size > 2 and any(s.parents and s.name in target.evidence for s in steps)
+        if self.widths is not None or not useful or any(step.perfect_arc for step in steps):
+            return self
+        return replace(self, widths=2 * target.scores(particles.z).std(1) + 1e-9)
 
     def together(self, particles: Particles, rng: np.random.Generator) -> tuple[Particles, float]:
         count = len(particles.log_weight)
@@ -76,7 +76,7 @@ class Stage:
                 np.arange(target.size)[:, None] == rng.choice(np.flatnonzero(bounded), count)
             )
         for moving in turns:
-            scores = target.scores(particles.z, target.latent)
+            scores = target.scores(particles.z)
             for _ in range(1 if moving[bounded].any() else 3):
                 before, scores = scores, sweep(scores, widths[:, None] * moving, self.beta, rng)
             proposed = target(sweep.innovations(scores))

@@ -94,6 +94,8 @@ class _Reader:
                 rising, falling = (_either, _both) if op == "maximum" else (_both, _either)
                 above = rising(*[self.within(x, low, inf, depth) for x in operands])
                 return _both(above, falling(*[self.within(x, -inf, high, depth) for x in operands]))
+            case "add", [Var() as rest, truth] if self._is_truth(truth, depth):
+                return self._counted(rest, truth, low, high, depth)
             case "absolute", [x] if low > 0:
                 return _either(self.within(x, low, high, depth), self.within(x, -high, -low, depth))
         return self._rescaled(op, operands, low, high, depth)
@@ -114,18 +116,37 @@ class _Reader:
     ) -> Routes | None:
         match op, operands:
             case "negative", [x]:
-                return self.within(x, -high, -low, depth)
-            case "add", [float(c), x] | [x, float(c)]:
-                ends = [low - c, high - c]
-            case "subtract", [float(c), x]:
-                ends = [c - high, c - low]
-            case "multiply", [float(c), x] | [x, float(c)] if c:
-                ends = sorted([low / c, high / c])
-            case "divide", [x, float(c)]:
-                ends = sorted([low * c, high * c])
+                slope, shift = -1.0, 0.0
+            case "add", [float(shift), x] | [x, float(shift)]:
+                slope = 1.0
+            case "subtract", [float(shift), x]:
+                slope = -1.0
+            case "multiply", [float(slope), x] | [x, float(slope)] if slope:
+                shift = 0.0
+            case "divide", [x, float(divisor)] if 0 < abs(divisor) < inf:
+                slope, shift = 1 / divisor, 0.0
             case _:
                 return None
-        return self.within(x, ends[0], ends[1], depth)
+        ends = sorted((end - shift) / slope for end in (low, high))
+        # Rounding must not turn a strict bound, such as 1 - x < 0, into one that is not.
+        first, last = (
+            end if low <= slope * end + shift <= high else nextafter(end, inwards)
+            for end, inwards in zip(ends, (inf, -inf), strict=True)
+        )
+        return self.within(x, first, last, depth)
+
+    def _is_truth(self, x: Real, depth: int) -> bool:
+        """Whether x can only be 0 or 1."""
+        gaps = [(-inf, -_ABOVE_ZERO), (_ABOVE_ZERO, nextafter(1, 0)), (nextafter(1, 2), inf)]
+        plain = isinstance(x, Var) and _operands(x)[0] != "add"
+        return plain and not any(self.within(x, *gap, depth) for gap in gaps)
+
+    def _counted(self, rest: Real, truth: Real, low: float, high: float, depth: int) -> Routes:
+        """A count of failures, as in a k-out-of-n system."""
+        counts = self.within(truth, 1.0, 1.0, depth) if low > -inf else [0.0]
+        spared = self.within(truth, 0.0, 0.0, depth) if high < inf else [0.0]
+        with_it = _both(counts, self.within(rest, low - 1, high - 1, depth))
+        return _either(with_it, _both(spared, self.within(rest, low, high, depth)))
 
     def _comparison(self, op: str, a: Real, b: Real, outcome: bool, depth: int) -> Routes:
         if op == "equal":

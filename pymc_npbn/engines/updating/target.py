@@ -46,6 +46,11 @@ class Particles(NamedTuple):
     def met(self) -> np.ndarray:
         return self.distance[0] == 0
 
+    def route(self, levels: np.ndarray | None = None) -> np.ndarray:
+        """A route on which each draw is within the level, by default zero."""
+        within = self.distance <= (0.0 if levels is None else np.maximum(levels, 0.0)[:, None])
+        return within[::-1].argmax(0)
+
     @property
     def possible_log_weight(self) -> np.ndarray:
         """The log-weight with -inf for zero, but regardless of the bounds."""
@@ -89,7 +94,8 @@ class Target:
         def formula(evidence: Evidence, z: Sequence[Real]) -> list[Real]:
             chain, terms = weigh(plan, evidence, dict(zip(self.latent, z, strict=True)))
             values = [value(chain, evidence, name) for name in self._inputs]
-            return [sum(terms.values()), *values, *(chain[name].score for name in self._scored)]
+            scores = [chain[name].score for name in (*self._scored, *self.latent)]
+            return [sum(terms.values()), *values, *scores]
 
         self.key = tuple(self._inputs), tuple(self._scored)
         self._weigh = compiled(plan, ("weigh", self.key), formula, self.size, evidence)
@@ -103,8 +109,8 @@ class Target:
         if not (self._aim or self._held):
             nothing = np.zeros((1, z.shape[1]))
             return Particles(z, out[0], nothing[0], nothing)
-        judged = self._judge(out[1:] if len(out) > 1 else out)
-        return Particles(z, out[0] + judged[0], judged[1], judged[2:])
+        judged = self._judge(out[: 1 + len(self._inputs) + len(self._scored)])
+        return Particles(z, judged[0], judged[1], judged[2:])
 
     def _bounded_values(self, columns: Sequence[Real], names: Iterable[str]) -> dict[str, Real]:
         values = dict(zip(self._inputs, columns, strict=False))
@@ -115,7 +121,7 @@ class Target:
     def _judge(self) -> Kernel:
         """Apart from the chain, which so keeps its speed beside a callable that needs arrays."""
 
-        def judge(*columns: Real) -> list[Real]:
+        def judge(log_weight: Real, *columns: Real) -> list[Real]:
             values = self._bounded_values(columns, [*self._aim, *self._held])
             aim, held = (
                 [(values[name], item.lower, item.upper) for name, item in ranges.items()]
@@ -124,20 +130,15 @@ class Target:
             undefined = reduce(np.logical_or, [np.isnan(x) for x, _, _ in aim + held], False)
             missed = _violated(aim)
             distances = [where(d == d, np.maximum(d, missed * 1e-300), np.inf) for d in routes(aim)]
-            return [_violated(held) * FLOOR, undefined * 1.0, missed, *distances]
+            return [log_weight + _violated(held) * FLOOR, undefined * 1.0, missed, *distances]
 
         key = "judge", self.key, tuple(self._aim.items()), tuple(self._held.items())
-        width = max(1, len(self._inputs) + len(self._scored))
+        width = 1 + len(self._inputs) + len(self._scored)
         return self.plan.cached(key, lambda: kernel(judge, width))
 
-    def scores(self, z: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """The normal scores of all free nodes or of the latent ones, from their innovations."""
-
-        def formula(evidence: Evidence, z: Sequence[Real]) -> list[Real]:
-            chain, _ = weigh(self.plan, evidence, dict(zip(names, z, strict=True)))
-            return [chain[name].score for name in names]
-
-        return compiled(self.plan, ("scores", *names), formula, len(names), self.evidence)(z)
+    def scores(self, z: np.ndarray) -> np.ndarray:
+        """The normal scores of the latent nodes, from their innovations."""
+        return self._weigh(z)[-self.size :]
 
     def constant_log_weight(self) -> float:
         """The log-weight where it depends on no innovation. It must be finite."""
@@ -168,7 +169,7 @@ class Target:
         at = ", ".join(f"{n} = {np.ravel(values[n])[0]:.4g}" for n in functions[name].inputs[:8])
         raise ValueError(
             f"node {name!r}: the function is undefined (NaN) at {at}, and such draws make up "
-            f"{100 * share:.2g}% of those that may count; define it there, as with max(x, 0)"
+            f"{100 * share:.3g}% of those that may count; define it there, as with max(x, 0)"
         )
 
 

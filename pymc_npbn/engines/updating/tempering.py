@@ -117,8 +117,9 @@ class Population:
 
     def _step(self, stage: Stage, log_weights: np.ndarray) -> int:
         """Resample for a stage, and move until the particles have half forgotten their past."""
-        rng, most = self._run.rng, max(4, 2 * len(stage.levels))
-        self.stage = replace(stage, mixture=fit(self.particles.z, normalised(log_weights), most))
+        rng, routes = self._run.rng, self.particles.route(stage.levels)
+        clusters = fit(self.particles.z, normalised(log_weights), routes, 3)
+        self.stage = replace(stage, mixture=Mixture(stage.target.size, clusters))
         self.particles = self.particles.take(resample(log_weights, self.islands, self.size, rng))
         start = self.particles.z
         for rounds in range(1, 13):  # noqa: B007
@@ -126,6 +127,8 @@ class Population:
             memory = _memory(start, self.particles.z)
             if memory.mean() < 0.4 and memory.max() < 0.7:
                 break
+            if rounds == 4:
+                self.stage = self.stage.with_sweeps(self.particles)
         return rounds
 
     def settle(self, size: int) -> int:
@@ -136,11 +139,12 @@ class Population:
         rng, target = self._run.rng, self.stage.target
         flat = np.zeros(self.islands * self.size)
         self.particles = self.particles.take(resample(flat, self.islands, size, rng))
-        self.size, start, forgot = size, target.scores(self.particles.z, target.latent), 0
+        self.size, start, forgot = size, target.scores(self.particles.z), 0
         for rounds in range(1, _MOST_ROUNDS + 1):
             self.particles, tuned = self.stage.move(self.particles, rng)
-            self.stage = tuned if rounds < 10 else self.stage
-            scores = target.scores(self.particles.z, target.latent)
+            if rounds < 12:
+                self.stage = tuned.with_sweeps(self.particles) if rounds == 4 else tuned
+            scores = target.scores(self.particles.z)
             memory = _memory(start, scores).max()
             agreement = r_hat(scores.reshape(target.size, self.islands, size))
             self._run.report("Mixing", float(np.clip((1 - memory) / (1 - _FORGOTTEN), 0, 1)))
