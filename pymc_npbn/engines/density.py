@@ -13,7 +13,7 @@ from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.tape import Kernel, Real, kernel, where
 
 
-def logpdf(plan: Plan, rows: Any, *, tolerance: float = 3e-4, threads: int | None = None) -> Any:
+def logpdf(plan: Plan, rows: Any, *, tolerance: float = 1e-3, threads: int | None = None) -> Any:
     """The joint log-density of each row, in the nodes' units.
 
     An ordinal level contributes its probability, so the result is the proper mixed density. A

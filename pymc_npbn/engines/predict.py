@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pymc_npbn.engines.latent.cells import Cells, distinct
-from pymc_npbn.engines.latent.pieces import FARTHEST, sources
+from pymc_npbn.engines.latent.means import FARTHEST
+from pymc_npbn.engines.latent.pieces import sources
 from pymc_npbn.engines.latent.summary import Question, summarise
 from pymc_npbn.engines.parallel import block_rows, positive_share
 from pymc_npbn.engines.table import encode_columns, is_lazy, rows_of, stacked

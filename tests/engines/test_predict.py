@@ -142,7 +142,7 @@ def test_ordinal_evidence_by_bayes_rule(build, copula, ordinal, target):
         net.set_margin(name, GRADE if name in ordinal else stats.norm())
     row = {name: "high" if name in ordinal else -0.4 for name in "abc" if name != target}
     grid = np.linspace(-5, 5, 301)
-    truth = weighted(grid, np.exp(net.logpdf({**row, target: grid}, tolerance=1e-3)))
+    truth = weighted(grid, np.exp(net.logpdf({**row, target: grid})))
     np.testing.assert_allclose(net.predict(row)[target].iloc[0], truth, atol=0.012)
 
 
@@ -256,3 +256,27 @@ def test_memory_is_bounded(flight_crew):
     tracemalloc.stop()
     assert peak < result.memory_usage().sum() + 100e6
     pd.testing.assert_frame_equal(result[-3:], net.predict(rows[-3:], "alertness"))
+
+
+def test_a_row_that_sampling_cannot_settle_goes_to_condition(build, monkeypatch):
+    from pymc_npbn.engines.latent import importance
+
+    net = build([*CHAIN, ("c", "d", 0.6), ("d", "e", 0.6)], "frank")
+    for name in "be":
+        net.set_margin(name, GRADE)
+    net.add_function("gap", "a - c")
+    row = {"d": 0.9, "e": "high"}
+    sampled = net.predict(row)
+    monkeypatch.setattr(importance, "_FEWEST", np.inf)
+    monkeypatch.setattr(importance, "_MOST_POINTS", 4096)
+    conditioned = net.predict(row)
+    assert not conditioned.equals(sampled)
+    pd.testing.assert_frame_equal(conditioned, sampled, atol=0.03)
+
+
+def test_few_targets_among_many_columns(random_network):
+    net = random_network(120, seed=2)
+    rows = net.sample(5, 1).drop(columns=["x7", "x60"])
+    scores, cov = special.ndtri(rows.to_numpy()), pearson(net.rank_correlation())
+    centre = scores @ np.linalg.solve(cov.loc[rows.columns, rows.columns], cov["x7"][rows.columns])
+    np.testing.assert_allclose(net.predict(rows)["x7"]["50%"], special.ndtr(centre), atol=1e-7)

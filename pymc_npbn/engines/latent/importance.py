@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_npbn.engines.latent.pieces import Integrand
+from pymc_npbn.engines.latent.integrand import Integrand
 from pymc_npbn.engines.latent.points import (
     BATCHES,
     WORKSPACE,
@@ -113,7 +113,7 @@ class _Run:
         self.errors[rows] = np.where(effective >= _FEWEST, errors, np.inf)
 
         # While points are cheap, a row must pass with room to spare.
-        failed = ~(self.errors[rows] <= (0.5 if size <= 4096 else 1))
+        failed = ~(self.errors[rows] <= min(1, np.sqrt(size / 2**14)))
         uneven = failed & (effective > 0) & (effective < size / 2) & (moves < _MOST_MOVES)
         # Fitting is cheap with few points, so they grow only when it has little more to give.
         stay = uneven & (effective < size / 8) & (moves % 6 < 5) & (size <= 2**14)

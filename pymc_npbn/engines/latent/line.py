@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from pymc_npbn.engines.latent.means import Curve, divergence
-from pymc_npbn.engines.latent.pieces import FARTHEST, Integrand
+from pymc_npbn.engines.latent.integrand import Integrand
+from pymc_npbn.engines.latent.means import FARTHEST, Curve, divergence
 from pymc_npbn.engines.latent.points import normalised, refine
 
 _NEGLIGIBLE = 23.0
@@ -76,7 +76,7 @@ def log_integral(
         # Two jumps can cancel in one comparison, so the grid is thinned in two ways.
         thinned = [abs(k * weights[:, ::k].sum(axis=1) - 1) / (k - 1) for k in (2, 3)]
         errors[rows] = np.where(total == -np.inf, 0.0, np.maximum(*thinned))
-        return errors[rows] <= tolerance
+        return errors[rows] <= tolerance / 4
 
     _integrate(integrand, evidence, judge, threads)
     return logs - 0.5 * np.log(2 * np.pi), errors

@@ -7,8 +7,9 @@ import numpy as np
 
 from pymc_npbn.engines.latent import importance, line
 from pymc_npbn.engines.latent.cells import Cells, distinct
+from pymc_npbn.engines.latent.integrand import Integrand
 from pymc_npbn.engines.latent.normal import score_correlation
-from pymc_npbn.engines.latent.pieces import Integrand, Pattern, Piece, drawn
+from pymc_npbn.engines.latent.pieces import Pattern, Piece, drawn
 from pymc_npbn.plan import Plan
 
 
@@ -36,7 +37,8 @@ def marginal_density(
 
     failed = []
     for piece, groups in jobs.items():
-        rows, integrand = np.concatenate(groups), Integrand.of(plan, piece)
+        rows = np.concatenate(groups)
+        integrand = Integrand(plan, piece, len(rows))
         evidence, dimensions = cells.evidence(piece, rows), len(integrand.drawn)
         if not dimensions:
             total[rows] += integrand(evidence, np.empty((0, 1, 1)))[0, :, 0]

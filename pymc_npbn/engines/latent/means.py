@@ -11,11 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from pymc_npbn.engines.latent.pieces import FARTHEST
 from pymc_npbn.margins import Margin
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Plan
 from pymc_npbn.tape import kernel
+
+FARTHEST = 37.0
+"""The largest normal score whose tail a float can hold."""
 
 _REACH, _CELL = 40, 2.0**-8
 _LEVELS = 6

@@ -1,18 +1,11 @@
-"""Split a row's integral into independent pieces, and record each piece's integrand."""
+"""Split a row's integral into independent pieces."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from pymc_npbn.numerics.prob import Prob
-from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.plan import Plan
 from pymc_npbn.spec.graph import Graph
-from pymc_npbn.tape import Real, kernel
-
-FARTHEST = 37.0
-"""The largest normal score whose tail a float can hold."""
 
 
 @dataclass(frozen=True)
@@ -103,59 +96,3 @@ def drawn(plan: Plan, piece: Piece) -> list[str]:
     parents = {parent for name in piece.factors for parent in plan.steps[name].parents}
     closed = {*piece.points, *(name for name in piece.ranges if name not in parents)}
     return [name for name in piece.factors if name not in closed]
-
-
-class Integrand:
-    """A piece as a function of a row's evidence and of the scores of the latent innovations.
-
-    Its results are the log-weight, the score of a lone target, and the values of ``hidden``.
-    """
-
-    def __init__(self, plan: Plan, piece: Piece) -> None:
-        self.plan, self.piece = plan, piece
-        self.drawn = drawn(plan, piece)
-        self.hidden = [n for n in sources(plan.graph, piece.targets) if n not in piece.inputs]
-        self.weighted = bool({*piece.points, *piece.ranges}.intersection(piece.factors))
-        self.smooth = all(plan.steps[name].smooth for name in piece.factors)
-        self._given = len(piece.points) + 2 * len(piece.ranges)
-        self._program = kernel(self._formula, self._given + len(self.drawn))
-        self.width = self._program.arity + self._program.results + len(piece.targets)
-
-    @staticmethod
-    def of(plan: Plan, piece: Piece) -> "Integrand":
-        # A few kept apart, so that a table of many patterns evicts nothing else from the plan.
-        kept: dict[Piece, Integrand] = plan.cached(Integrand, dict)
-        if len(kept) > 256:
-            kept.clear()
-        return kept.get(piece) or kept.setdefault(piece, Integrand(plan, piece))
-
-    def _formula(self, *scores: Real) -> list[Real]:
-        piece, chain = self.piece, Chain(self.plan)
-        inputs = map(Prob.from_score, scores)
-        points, lower, upper, innovations = (
-            {name: next(inputs) for name in names}
-            for names in (piece.points, piece.ranges, piece.ranges, self.drawn)
-        )
-        for name, u in points.items():
-            chain.fix(name, u)
-        total = 0.0
-        for name in piece.factors:
-            if name in points:
-                total = total + chain.observe(name, points[name])
-            elif name not in lower:
-                chain.draw(name, innovations[name])
-            else:  # nothing reads the quantile of a leaf, so any share of its range will do
-                share = innovations.get(name) or Prob.of(0.5)
-                total = total + chain.draw_between(name, share, lower[name], upper[name])
-        margins = self.plan.graph.margins
-        lone = chain[self.drawn[0]].score if len(self.drawn) == 1 and self.hidden else 0.0
-        return [total, lone, *(margins[name].value(chain[name]) for name in self.hidden)]
-
-    def __call__(self, evidence: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Map (evidence, rows) and (dimensions, rows, points) to (results, rows, points)."""
-        shape = evidence.shape[1], scores.shape[2]
-        inputs = np.empty((self._program.arity, *shape))
-        inputs[: self._given] = evidence[: self._given, :, None]
-        np.clip(scores, -FARTHEST, FARTHEST, out=inputs[self._given :])
-        results = self._program(inputs.reshape(len(inputs), shape[0] * shape[1]))
-        return results.reshape(len(results), *shape)

@@ -8,8 +8,9 @@ import numpy as np
 
 from pymc_npbn.engines.latent import importance, line
 from pymc_npbn.engines.latent.cells import Cells, distinct
+from pymc_npbn.engines.latent.integrand import Integrand
 from pymc_npbn.engines.latent.normal import NormalPredictor
-from pymc_npbn.engines.latent.pieces import Integrand, Pattern, Piece, drawn, sources
+from pymc_npbn.engines.latent.pieces import Pattern, Piece, drawn, sources
 from pymc_npbn.spec.formula import evaluate_functions
 
 _KNOT = 2.0**-7
@@ -57,7 +58,8 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
     undone = defaultdict(list, {row: list(place) for row in np.flatnonzero(impossible).tolist()})
     for piece, groups in others.items():
         rows, own = np.concatenate(groups), np.array([place[name] for name in piece.targets])
-        found, failed = _sampled(Integrand.of(plan, piece), cells.evidence(piece, rows), question)
+        integrand = Integrand(plan, piece, len(rows))
+        found, failed = _sampled(integrand, cells.evidence(piece, rows), question)
         summary[own[:, None], :, rows] = found.swapaxes(1, 2)
         for row in rows[failed].tolist():
             undone[row] += piece.targets
@@ -73,7 +75,7 @@ def _outside_a_band(cells: Cells) -> np.ndarray:
         if continuous and not (step.smooth or step.perfect_arc):
             piece = Piece((name,), tuple(family), ())
             rows = np.flatnonzero(~cells.blank[[cells.place[n] for n in family]].any(axis=0))
-            logs = Integrand.of(plan, piece)(cells.evidence(piece, rows), np.empty((0, 1, 1)))
+            logs = Integrand(plan, piece, 1)(cells.evidence(piece, rows), np.empty((0, 1, 1)))
             impossible[rows] |= logs[0, :, 0] == -np.inf
     return impossible
 
