@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
@@ -67,7 +68,7 @@ def translate(output: Variable, inputs: Mapping[Variable, Real]) -> Real:
     return visit(output)
 
 
-def _apply(variable: Variable, visit: Callable[[Variable], Real]) -> Real:
+def _apply(variable: Any, visit: Callable[[Variable], Real]) -> Real:
     if isinstance(variable, Constant) and np.size(variable.data) == 1:
         return np.float64(np.ravel(variable.data)[0])
     if variable.owner is None:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Text that a spreadsheet would run is written after an apostrophe, as is text that looks so guarded.
+# Text that a spreadsheet would run is written after an apostrophe, as is text that looks guarded.
 FORMULA_START = r"['\s]*[=+\-@]|'*[\t\r]"
 
 _BLANKS = pa.array(["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "<NA>"])
@@ -57,16 +57,16 @@ class Numbers:
             return self._decimal
         if len(own := _decimal_marks(cells)) == 1:
             return own.pop()
-        if len(self._marks) == 1:
-            return next(iter(self._marks))
-        unusual = "," if self._usual == "." else "."
-        for cell in cells.filter(pc.match_substring(cells, unusual))[:1].to_pylist():
-            if _EITHER.fullmatch(cell):
+        # Other columns settle it, but never to turn the usual decimal mark into a thousands mark.
+        mark = next(iter(self._marks)) if len(self._marks) == 1 else self._usual
+        if self._marks != {self._usual}:
+            doubtful = cells.filter(pc.match_substring(cells, "," if mark == "." else "."))
+            for cell in filter(_EITHER.fullmatch, doubtful[:1].to_pylist()):
                 raise ValueError(
-                    f"the {unusual!r} in {cell!r} may mark decimals or thousands; "
+                    f"the {cell[-4]!r} in {cell!r} may mark decimals or thousands; "
                     "state the decimal mark with the option decimal"
                 )
-        return self._usual
+        return mark
 
     def read(self, cells: pa.ChunkedArray) -> pd.Series:
         """A column as numbers or booleans if all its cells are such, and otherwise as text."""

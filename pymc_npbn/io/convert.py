@@ -26,7 +26,7 @@ def _with_nodes(names: Sequence[str], margins: Any, copula: str | Family) -> Net
             if isinstance(margins, pd.DataFrame):
                 if name not in margins:
                     raise ValueError("the data have no such column")
-                margin = Empirical(margins[name])
+                margin: Any = Empirical(margins[name])
             else:
                 margin = (margins or {}).get(name)
         net.add_node(name, margin)

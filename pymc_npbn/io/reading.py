@@ -7,6 +7,7 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from zipfile import BadZipFile
 
 import numpy as np
@@ -82,8 +83,11 @@ def _workbook(path: Path, sheet: str | int | None) -> tuple[list[pa.ChunkedArray
         )
 
     def text(cell: Any) -> str:
-        # A true number is spelt so that its point cannot be taken for a thousands mark.
-        return f"{cell:.17e}" if isinstance(cell, float) and cell == cell else str(cell)
+        if not isinstance(cell, float):
+            return str(cell)
+        # A true number is spelt so that its point cannot be taken for a thousands mark. NaN is
+        # how pandas reports a cell such as #DIV/0!.
+        return f"{cell:.17e}" if cell == cell else "#ERROR"
 
     return [pa.chunked_array([list(map(text, cells))]) for _, cells in sheets[found[0]].items()], 1
 
@@ -203,9 +207,13 @@ def _header_row(filled: np.ndarray) -> int:
 
 def _matched(header: Iterable[str], nodes: list[str]) -> list[str]:
     """Column names, spelt as the nodes' are."""
-    folded = Counter(node.casefold() for node in nodes)
-    spelling = {node.casefold(): node for node in nodes if folded[node.casefold()] == 1}
-    names = [spelling.get(name.strip().casefold(), name) for name in header]
+
+    def plain(name: str) -> str:
+        return normalize("NFC", name.strip().casefold())
+
+    counts = Counter(map(plain, nodes))
+    spelling = {plain(node): node for node in nodes if counts[plain(node)] == 1}
+    names = [spelling.get(plain(name), name) for name in header]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise ValueError(f"{count} columns are named {name!r}")

@@ -97,7 +97,9 @@ def _csv(frames: Iterable[pd.DataFrame], separator: str) -> Iterator[bytes]:
             header = io.StringIO()
             names = _guarded(pd.Series(frame.columns, dtype="str"))
             # Some spreadsheets split at any of these, which would start a new cell inside a name.
-            quoting = csv.QUOTE_ALL if names.str.contains("[;,\t|]").any() else csv.QUOTE_MINIMAL
+            quoting: Any = (
+                csv.QUOTE_ALL if names.str.contains("[;,\t|]").any() else csv.QUOTE_MINIMAL
+            )
             csv.writer(header, delimiter=separator, quoting=quoting).writerow(names)
             yield header.getvalue().removesuffix("\r\n").encode() + b"\n"
         sink = io.BytesIO()

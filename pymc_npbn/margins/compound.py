@@ -1,5 +1,6 @@
 """Margins made of others: truncated, censored, inflated at a point, and mixed."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import reduce
 
@@ -17,6 +18,8 @@ def _gap(low: Prob, high: Prob) -> Real:
 
 
 class _Compound(Margin):
+    """Gives both sides of an atom by one formula, in which ``kind`` names the method."""
+
     def quantile(self, x: Real) -> Prob:
         return midrank(self.below(x), self.up_to(x)) if self.has_atoms else self.up_to(x)
 
@@ -26,8 +29,8 @@ class _Compound(Margin):
     def up_to(self, x: Real) -> Prob:
         return self._cdf(x, "up_to")
 
-    def _cdf(self, x: Real, kind: str) -> Prob:
-        raise NotImplementedError
+    @abstractmethod
+    def _cdf(self, x: Real, kind: str) -> Prob: ...
 
 
 class _Bounded(_Compound):
@@ -50,7 +53,8 @@ class Truncated(_Bounded):
     """``base``, given that it lies between the bounds."""
 
     def value(self, u: Prob) -> Real:
-        inside, _ = between(*self._ends("below", "up_to"), u)
+        low, high = self._ends("below", "up_to")
+        inside, _ = between(low, high, u)
         return np.clip(self.base.value(inside), self.lower, self.upper)
 
     def _cdf(self, x: Real, kind: str) -> Prob:
@@ -121,7 +125,7 @@ class Inflated(_Compound):
         return where(x == self.at, np.log(self.share), elsewhere)
 
     def __repr__(self) -> str:
-        return f"{self.base} with probability {self.share} at {self.at}"
+        return f"{self.base} with probability {self.share:g} at {self.at:g}"
 
 
 class Mixture(_Compound):

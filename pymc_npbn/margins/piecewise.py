@@ -28,7 +28,8 @@ def approximate(
     inverse = np.linalg.inv(nodes[::2, None] ** powers)
     left, right = knots[:-1], knots[1:]
     before = np.full(len(left), np.inf)
-    starts, rows = [], []
+    starts: list[np.ndarray] = []
+    rows = []
     while len(left):
         width = (right - left)[:, None]
         used, values = curve(left[:, None] + width * nodes)

@@ -43,7 +43,7 @@ class Recipe:
             return symbols[x.index] if isinstance(x, Slot) else x
 
         margin = self.build(*map(filled, self.arguments))
-        settled = self.settle and is_fixed(*(symbols[k] for k in self.slots))
+        settled = is_fixed(*(symbols[k] for k in self.slots))
         return self.settle(margin) if self.settle and settled else margin
 
     def probe(self) -> Margin:

@@ -46,10 +46,11 @@ def write_graph(graph: Graph, path: str | PathLike[str]) -> None:
 def read_graph(path: str | PathLike[str]) -> Graph:
     """Read a specification. It runs no code, and a mistake is reported with its place."""
     path = Path(path).expanduser()
-    with about(str(path)), path.open("rb") as stream:
+    with about(str(path)):
         check_size(path.stat().st_size)
-        content = stream.read(MAX_FILE_BYTES + 1)  # a pipe has no size
-        check_size(len(content))
+        if path.is_char_device():
+            raise ValueError("it is a device, not a file")
+        content = path.read_bytes()
         try:
             return _validated(json.loads(content, object_pairs_hook=_without_repeats)).graph()
         except json.JSONDecodeError as error:

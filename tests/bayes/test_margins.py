@@ -8,6 +8,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from scipy import stats
 
+import pymc_npbn as npbn
 from pymc_npbn.bayes.margins import parametric, pymc_margin
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.tape import gradient, kernel
@@ -139,6 +140,17 @@ def test_gev_shape_has_a_gradient_through_zero(xi):
     np.testing.assert_allclose(slope, (truth(1e-5 - xi) - truth(-1e-5 - xi)) / 2e-5, rtol=1e-5)
 
 
+def test_fixed_margins_are_saved_and_random_ones_are_named(tmp_path):
+    net, path = npbn.Network(), tmp_path / "net.json"
+    for name in ["Gamma", "Truncated", "Censored", "HurdleGamma", "ZeroInflatedPoisson"]:
+        net.add_node(name, FAMILIES[name](0.7, 2.3))
+    net.save(path)
+    assert npbn.load(path).sample(200, 1).equals(net.sample(200, 1))
+    net.add_node("x", N(pt.scalar(), 1))
+    with pytest.raises(ValueError, match="node 'x': its margin has a PyMC variable"):
+        net.save(path)
+
+
 def test_parameters_may_vary_by_row():
     means = np.array([1.0, 2.0, 5.0])
     margin = pymc_margin(pm.Gamma.dist(pt.scalar(), 1 / means))
@@ -158,9 +170,10 @@ def test_invalid_random_parameters_have_no_density(name):
     ("make", "message"),
     [
         (lambda: N([0, 1], 1), "arrays as parameters"),
+        (lambda: N(0, 1, shape=3), "arrays as parameters"),
         (lambda: N(0, -1), "invalid parameters"),
         (lambda: pm.Kumaraswamy.dist(-1, 2), "invalid parameters"),
-        (lambda: pm.Flat.dist(), "improper"),
+        (pm.Flat.dist, "improper"),
         (lambda: pm.Dirichlet.dist([1, 1]), "multivariate"),
         (lambda: N() + 1, "must be a distribution"),
         (lambda: pm.VonMises.dist(0, pt.scalar()), "VonMises cannot have these random parameters"),

@@ -69,6 +69,7 @@ def test_files_as_people_save_them(read, text):
             "a;b\n1.234;1\n5.678;2\n",
             "column 'a': the '.' in '1.234' may mark decimals or thousands",
         ),
+        ('a,b\n1.234,"1,2"\n', "may mark decimals or thousands"),
         ('a,b\n"1,234",1\n', "may mark decimals or thousands"),
         ("a\n1\n2\n3\n4\n5\n6\n7 kg\n", "column 'a': '7 kg' in data row 7 is not a number"),
         ("höhe\n1\n".encode("latin-1"), "not UTF-8"),
@@ -114,6 +115,12 @@ def test_workbooks(tmp_path):
     with pytest.raises(ValueError, match="choose a sheet from 'data', 'notes'"):
         read_table(path)
     assert len(read_table(path, sheet="notes")) == 1
+
+
+def test_a_spreadsheet_error_is_not_a_blank(tmp_path):
+    pd.DataFrame({"x": [*range(9), "#DIV/0!"]}).to_excel(tmp_path / "data.xlsx", index=False)
+    with pytest.raises(ValueError, match="column 'x': '#ERROR' in data row 10"):
+        read_table(tmp_path / "data.xlsx")
 
 
 @pytest.mark.parametrize("name", ["data.xlsx", "data.parquet"])
