@@ -16,6 +16,7 @@ from .io import from_networkx as from_networkx
 from .io import load as load
 from .io import read_table as read_table
 from .io import to_networkx as to_networkx
+from .learning import Report as Report
 from .learning import conditional_correlation as conditional_correlation
 from .learning import fit as fit
 from .learning import learn as learn

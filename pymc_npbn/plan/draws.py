@@ -28,10 +28,14 @@ def _directions(dimensions: int) -> np.ndarray:
 
 
 def _sobol(dimension: int) -> np.ndarray:
-    """One coordinate of Sobol's sequence, twice over with independent digital shifts."""
+    """Two neighbouring coordinates of Sobol's sequence, end to end, with random digital shifts.
+
+    Two shifts of one coordinate would share its flaws, which would then pass for signal.
+    """
     points = np.random.default_rng(dimension).integers(2**32, size=(2, 1), dtype=np.uint32)
-    for direction in _directions(1 << max(5, dimension.bit_length()))[dimension]:
-        points = np.hstack([points, points ^ direction])
+    directions = _directions(1 + 2 ** max(5, dimension.bit_length()))
+    for pair in directions[dimension : dimension + 2].T:
+        points = np.hstack([points, points ^ pair[:, None]])
     return (points.ravel() + 0.5) * 2.0**-32
 
 

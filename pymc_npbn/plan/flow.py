@@ -60,7 +60,9 @@ class Basis:
     def __getitem__(self, term: Term) -> Real:
         """High orders are huge where there are no draws to fit them, so they are capped."""
         value = self._product(term)
-        return np.clip(value, -_LARGEST_TERM, _LARGEST_TERM) if sum(k for _, k in term) > 2 else value
+        return (
+            np.clip(value, -_LARGEST_TERM, _LARGEST_TERM) if sum(k for _, k in term) > 2 else value
+        )
 
     def _product(self, term: Term) -> Real:
         if term not in self._known:

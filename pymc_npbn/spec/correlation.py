@@ -32,7 +32,7 @@ class CorrelationTable:
 
     def __init__(self, knots: Mapping[str, Sequence[float]], r: Any) -> None:
         self.knots = {name: np.array(axis, float) for name, axis in knots.items()}
-        self.r = np.array(r, float)
+        self.r = np.array(r, float, order="C")
         for name, axis in self.knots.items():
             ordered = axis.ndim == 1 and len(axis) > 1 and (np.diff(axis) > 0).all()
             if not (ordered and axis[0] >= 0 and axis[-1] <= 1):
