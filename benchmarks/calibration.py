@@ -29,7 +29,7 @@ def network(copula, r, margin):
     return net
 
 
-def calibrate(fits=200, rows=40, draws=300, copula="frank", seed=0):
+def calibrate(fits=120, rows=30, draws=200, copula="frank", seed=0):
     """For each fit and parameter, the share of draws below the truth; and the divergences."""
     with pm.Model() as model:
         r = pm.Uniform("r", WEAKEST, STRONGEST, shape=len(ARCS))

@@ -77,7 +77,7 @@ def if_valid(chain: Chain, result: Real, otherwise: float, largest: float) -> Re
     valid: Real = True
     for r in chain.parameters.values():
         valid = where(valid, abs(r) <= largest, 0.0)
-    return where(valid, where(result == result, result, otherwise), otherwise)  # noqa: PLR0124
+    return where(valid, where(result == result, result, otherwise), otherwise)
 
 
 _BELOW_ONE = float(np.nextafter(1, 0))
@@ -204,7 +204,7 @@ class Group:
     def _gaussian_total(
         self, margins: Sequence[Margin], parameters: Sequence[TensorVariable]
     ) -> TensorVariable:
-        """The log-density is quadratic in the scores, so few rows with their moments stand for all."""
+        """It is quadratic in the scores, so a few rows with the same moments stand for all."""
         pairs = list(zip(margins, self.columns, strict=True))
         with np.errstate(all="ignore"):
             scores = np.array([margin.quantile(x).score for margin, x in pairs])

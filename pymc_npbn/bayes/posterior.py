@@ -110,7 +110,7 @@ class PosteriorNetwork:
     def _weighed(
         self, given: Stated, do: Stated, rng: np.random.Generator
     ) -> Iterator[tuple["Network", float]]:
-        """In random order, the networks under which the evidence is possible, with its log-density."""
+        """In random order, the networks that allow the evidence, with its log-density."""
         self._plan.graph.require([*(given or ()), *(do or ())])
         refusals = []
         for draw in rng.permutation(len(self)):

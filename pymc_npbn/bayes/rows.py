@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_undefined
-from pytensor.graph import Apply, FunctionGraph, Op, node_rewriter
+from pytensor.graph import Apply, Constant, FunctionGraph, Op, node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.rewriting.basic import register_specialize
@@ -134,15 +134,19 @@ def _joined(parts: Sequence[tuple[TensorVariable, int]]) -> TensorVariable:
     return pt.concatenate([part for part, length in parts if length] or [parts[0][0]])
 
 
+def _same_constant(a: Any, b: Any) -> bool:
+    return isinstance(a, Constant) and a.equals(b)
+
+
 @register_specialize
 @node_rewriter([Sweep])
 def total_from_gradient_pass(fgraph: FunctionGraph, node: Apply) -> dict[Any, Any] | None:
     """Where a total's gradient is computed too, the total needs no pass of its own."""
     fused = vars(node.op).get("with_gradient")
     for other, _ in fgraph.clients[node.inputs[1 if node.op.shared else 2]]:
-        if other.op is fused and other.inputs[1:] == node.inputs[1:]:
-            if other.inputs[0].equals(node.inputs[0]):
-                return {node.outputs[0]: other.outputs[0][:1]}
+        pairs = zip(other.inputs, node.inputs, strict=False)
+        if other.op is fused and all(a is b or _same_constant(a, b) for a, b in pairs):
+            return {node.outputs[0]: other.outputs[0][:1]}
     return None
 
 

@@ -183,7 +183,9 @@ def _average(terms: Sequence[Sequence[Term]], weights: np.ndarray) -> Prob:
 class _Search:
     """Finds the integral of fewest dimensions for one conditional."""
 
-    def __init__(self, plan: Plan, separation: Separation, target: str, given: Sequence[str]):
+    def __init__(
+        self, plan: Plan, separation: Separation, target: str, given: Sequence[str]
+    ) -> None:
         self.steps, self.separation = plan.steps, separation
         self.target, self.given = target, tuple(given)
         factors = set(separation.factors(target, given))
@@ -214,7 +216,7 @@ class _Search:
         return known.given >= set(self.separation.relevant(known.name, [*{*known.given, *others}]))
 
     def _density(self, needed: set[str]) -> list[_Known]:
-        """Factor the density of ``needed``, adding to it only the parents that cannot be left out."""
+        """Factor the density of ``needed``, adding to it only the parents that must be there."""
         while True:
             factors, size = [], len(needed)
             for name in reversed(self.factors):

@@ -11,7 +11,7 @@ _SIGNATURE = types.void(*execute.signatures[0][:3], types.Tuple(_READ), types.Tu
 
 
 @njit(_SIGNATURE, cache=True, nogil=True, fastmath={"reassoc"})
-def sweep(  # noqa: C901
+def sweep(
     code: np.ndarray,
     pool: np.ndarray,
     registers: int,

@@ -81,7 +81,8 @@ def test_levels_and_censoring_give_the_exact_posterior(build):
         return stats.spearmanr(predictive["rows"].values.reshape(-1, 2)).statistic
 
     assert abs(rank_correlation(prior.prior_predictive)) < 0.1
-    expected = network(mean).rank_correlation().iloc[0, 1]
+    forward = network(mean).sample(20_000, random_seed=1)
+    expected = stats.spearmanr(forward["grade"].cat.codes, forward["life"]).statistic
     assert rank_correlation(again.posterior_predictive) == pytest.approx(expected, abs=0.04)
 
 
