@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-AREAS = ["vines", "rows", "updating", "learning", "planning", "pymc_nodes", "priors", "cli", "scaling"]
+AREAS = [
+    "vines",
+    "rows",
+    "updating",
+    "learning",
+    "planning",
+    "pymc_nodes",
+    "priors",
+    "cli",
+    "scaling",
+]
 
 
 def duration(seconds):

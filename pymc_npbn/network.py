@@ -10,6 +10,7 @@ from pymc_npbn.engines import density, forward
 from pymc_npbn.errors import about
 from pymc_npbn.margins import Margin, as_margin
 from pymc_npbn.plan import Plan, compile_plan
+from pymc_npbn.plan.accuracy import accuracy_table
 from pymc_npbn.plan.approximate import Memory
 from pymc_npbn.spec.correlation import is_random, is_varying
 from pymc_npbn.spec.graph import Arc, Graph
@@ -148,19 +149,11 @@ class Network:
         Returns
         -------
         DataFrame
-            By (parent, child): the ``method``, whether it is ``exact``, and the measured
-            root-mean-square ``error`` of the conditional quantile.
+            By (parent, child): the ``method``, whether it is ``exact``, the measured
+            root-mean-square ``error`` of the conditional quantile, and ``error_in_r``, by which
+            that weakens the arc's correlation.
         """
-        links = {
-            (k.arc.parent, s.name): k for s in self.plan.steps.values() for k in s.links if k.arc
-        }
-        rows = []
-        for arc in self.arcs:
-            link = links.get((arc.parent, arc.child))
-            method, error = (link.parent.method, link.parent.error) if link else ("unused", 0.0)
-            rows.append((arc.parent, arc.child, method, not error, error))
-        columns = ["parent", "child", "method", "exact", "error"]
-        return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+        return accuracy_table(self.plan)
 
     def add_function(self, name: str, formula: Any, inputs: Any = None) -> None:
         """Add a node that is computed from others."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pymc_npbn.copulas import Gaussian
 from pymc_npbn.errors import AccuracyError, about
+from pymc_npbn.plan.accuracy import error_in_r
 from pymc_npbn.plan.approximate import Approximator, Memory
 from pymc_npbn.plan.linear import Linear, Loadings, merged
 from pymc_npbn.plan.quadrature import integrated
@@ -33,11 +34,6 @@ def compile_plan(graph: Graph, memory: Memory | None = None) -> Plan:
         planner.add(name, graph.arcs_into(name))
     planner.approximator.forget_unused()
     return planner.plan
-
-
-def error_in_r(arc: Arc, parent: Conditional) -> float:
-    """An error e in a uniform lowers its correlation with anything by the share 6 e^2."""
-    return 6 * parent.error**2 * (abs(arc.r) if isinstance(arc.r, float) else 1.0)
 
 
 def _is_independence(arc: Arc) -> bool:

@@ -69,7 +69,9 @@ def _regress(features: np.ndarray, weights: Real, y: np.ndarray, ridge: float) -
 
 def _fit_trend(score: np.ndarray, given: np.ndarray, axes: np.ndarray) -> Trend | None:
     """Weighted least squares, with a scale fitted to the residuals. None if there are none."""
-    growing, bounded = (np.array(np.broadcast_arrays(*x)) for x in trend_features(given, axes))
+    growing, bounded = (
+        np.array(np.broadcast_arrays(*x)) for x in trend_features([*given], [*axes])
+    )
     residual = abs(score - _regress(growing, 1.0, score, 1e-12) @ growing) * np.sqrt(np.pi / 2)
     if residual.mean() < _DETERMINED:
         return None
