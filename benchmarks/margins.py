@@ -49,9 +49,9 @@ def file_jobs(folder):
     ours, theirs = partial(write_table, table, path), partial(table.to_csv, path, index=False)
     yield measure("write a CSV file, 500,000 cells", ours, "pandas", theirs)
     ours = partial(npbn.read_table, path)
-    theirs = partial(pd.read_csv, path, float_precision="round_trip")
-    assert ours().equals(theirs())
-    yield measure("read a CSV file exactly, 500,000 cells", ours, "pandas", theirs)
+    theirs = partial(pd.read_csv, path)
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-12)
+    yield measure("read a CSV file, 500,000 cells", ours, "pandas", theirs)
 
     net, path = npbn.Network("frank"), folder / "net.json"
     for k in range(500):

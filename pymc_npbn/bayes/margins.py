@@ -36,6 +36,7 @@ from pymc_npbn.tape import Real
 _EQUIVALENTS: dict[str, Equivalent] = {
     **EQUIVALENTS,
     "AsymmetricLaplace": lambda b, kappa, mu: EQUIVALENTS["AsymmetricLaplace"](1.0 / b, kappa, mu),
+    "Exponential": lambda scale: ("expon", {"scale": scale}),
     "Gamma": lambda a, scale: ("gamma", {"a": a, "scale": scale}),
     "GenExtreme": lambda mu, sigma, xi: ("genextreme", {"c": -xi, "loc": mu, "scale": sigma}),
     "HalfNormal": lambda loc, scale: ("halfnorm", {"loc": loc, "scale": scale}),

@@ -131,7 +131,7 @@ def _layout(lines: list[str]) -> tuple[str, int, int]:
     if not any(line.strip() for line in lines):
         raise ValueError("it is empty")
     best, most = ("\x1f", 1, 0), 0  # a single column, which nothing separates
-    for separator in "\t;|,":
+    for separator in filter("".join(lines).__contains__, "\t;|,"):
         reader, rows, start = csv.reader(lines, delimiter=separator), [], 0
         for row in reader:
             rows += [(start, row)] if any(cell.strip() for cell in row) else []

@@ -31,7 +31,7 @@ EQUIVALENTS: dict[str, Equivalent] = {
     "ChiSquared": lambda nu: _as("chi2", df=nu),
     "DiscreteUniform": lambda lower, upper: _as("randint", low=lower, high=upper + 1),
     "ExGaussian": lambda mu, sigma, nu: _as("exponnorm", K=nu / sigma, loc=mu, scale=sigma),
-    "Exponential": lambda beta: _as("expon", scale=beta),
+    "Exponential": lambda lam: _as("expon", scale=1.0 / lam),
     "Gamma": lambda alpha, beta: _as("gamma", a=alpha, scale=1.0 / beta),
     "Geometric": lambda p: _as("geom", p=p),
     "Gumbel": lambda mu, beta: _as("gumbel_r", loc=mu, scale=beta),

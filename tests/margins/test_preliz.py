@@ -1,8 +1,11 @@
+from inspect import signature
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from pymc_npbn.margins import as_margin
+from pymc_npbn.margins.equivalents import EQUIVALENTS
 from pymc_npbn.numerics.prob import Prob
 
 pz = pytest.importorskip("preliz")
@@ -25,6 +28,15 @@ Z = np.linspace(-3, 3, 8)
 def test_preliz_margins(source, truth):
     found = as_margin(source).value(Prob.from_score(Z))
     np.testing.assert_allclose(found, truth.ppf(special.ndtr(Z)), rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", EQUIVALENTS)
+def test_each_equivalent_reads_parameters_that_preliz_has(name):
+    values = {"lower": -1, "upper": 4, "n": 9, "p": 0.3, "nu": 5}
+    source = getattr(pz, name)(
+        **{key: values.get(key, 2.0) for key in signature(EQUIVALENTS[name]).parameters}
+    )
+    assert as_margin(source).discrete == (source.kind == "discrete")
 
 
 def test_censoring_makes_an_atom():
