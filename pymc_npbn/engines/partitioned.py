@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 
@@ -18,6 +19,20 @@ except ImportError as error:
     raise ImportError("partitions need Dask: pip install 'pymc-npbn[dask]'") from error
 
 
+class _Task:
+    """A partial that Dask cannot look into: to name it, Dask would walk every path of a plan."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+        self._call, self._token = partial(function, *arguments, **options), uuid4().hex
+        self.__name__ = function.__name__
+
+    def __call__(self, partition: Any) -> Any:
+        return self._call(partition)
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
 def lazy_sample(plan: Plan, n: int, random_seed: Any, partitions: int, threads: int | None) -> Any:
     """The seed is read now, so every computation of the frame gives the same rows."""
     count, sampler = min(whole_number("partitions", partitions, 1), n or 1), Sampler.of(plan)
@@ -25,7 +40,7 @@ def lazy_sample(plan: Plan, n: int, random_seed: Any, partitions: int, threads: 
     stream = Stream.reserve(random_seed, n * sampler.width)
     edges = [n * k // count for k in range(count + 1)]
     return dd.from_map(
-        partial(_draw, plan, stream, threads),
+        _Task(_draw, plan, stream, threads),
         list(pairwise(edges)),
         meta=sampler.rows(stream, 0, 0, 1),
         divisions=(*edges[:-1], max(n - 1, 0)),
@@ -39,7 +54,7 @@ def _draw(plan: Plan, stream: Stream, threads: int, rows: tuple[int, int]) -> pd
 
 
 def lazy_logpdf(plan: Plan, rows: Any, **options: Any) -> Any:
-    return _mapped(partial(_logpdf, plan, **options), rows)
+    return _mapped(_Task(_logpdf, plan, **options), rows)
 
 
 def _logpdf(plan: Plan, rows: pd.DataFrame, **options: Any) -> pd.Series:
@@ -53,7 +68,7 @@ def lazy_predict(plan: Plan, rows: Any, targets: Any, **options: Any) -> Any:
     if targets is None:
         given = rows.columns if rows.ndim == 2 else [rows.name]
         targets = [name for name in plan.graph.names if name not in given] or plan.graph.names
-    return _mapped(partial(predict, plan, targets=targets, **options), rows)
+    return _mapped(_Task(predict, plan, targets=targets, **options), rows)
 
 
 def _mapped(function: Callable[[Any], Any], rows: Any) -> Any:

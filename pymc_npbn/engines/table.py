@@ -39,7 +39,7 @@ def as_frame(rows: Any, names: Sequence[str]) -> pd.DataFrame:
 def _from_array(rows: Any, names: Sequence[str]) -> pd.DataFrame:
     array = rows if isinstance(rows, np.ndarray) else np.array(rows, object)
     if isinstance(rows, np.ma.MaskedArray):
-        array = rows.astype(float).filled(np.nan)
+        array = np.ma.filled(rows.astype(float), np.nan)
     if array.dtype.names:
         return pd.DataFrame(array)
     if array.ndim == 0:
@@ -51,7 +51,7 @@ def _from_array(rows: Any, names: Sequence[str]) -> pd.DataFrame:
             f"an array of rows needs one column for each of the {len(names)} nodes, got shape "
             f"{array.shape}; use a DataFrame to match columns by name"
         )
-    return pd.DataFrame(array, columns=list(names), copy=False)
+    return pd.DataFrame(array, columns=pd.Index(names, object), copy=False)
 
 
 def is_lazy(rows: Any) -> bool:

@@ -50,6 +50,11 @@ def test_on_a_cluster(net):
         predicted, truth = net.predict(lazy[["a"]]), net.predict(rows[["a"]])
         pd.testing.assert_frame_equal(predicted.compute(), truth)
         pd.testing.assert_frame_equal(predicted["b"].compute(), truth["b"])
+        vine = npbn.dvine(
+            [f"x{k}" for k in range(30)], [[0.1] * k for k in range(29, 0, -1)], "frank"
+        )
+        densities = vine.logpdf(vine.sample(10, 1, partitions=2)).compute()
+        np.testing.assert_array_equal(densities, vine.logpdf(vine.sample(10, 1)))
         assert predicted["b"]["mean"].sum().compute() == pytest.approx(truth["b"]["mean"].sum())
 
 

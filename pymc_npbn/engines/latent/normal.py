@@ -135,7 +135,7 @@ class NormalPredictor:
         return given, (abs(white[determined]) < 100).all(axis=0)
 
     def _closed_form(self, centres: np.ndarray, spreads: np.ndarray, threads: int | None) -> None:
-        open_targets = np.flatnonzero(~np.isnan(spreads).all(axis=1))
+        open_targets = np.flatnonzero(~np.isnan(spreads).all(axis=1)).tolist()
         curves = {k: Curve.of(self.cells.plan, self.targets[k]) for k in open_targets}
         scores = special.ndtri(self.levels)[:, None]
 

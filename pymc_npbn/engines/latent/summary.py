@@ -31,7 +31,8 @@ def summarise(cells: Cells, question: Question, summary: np.ndarray) -> dict[int
     """Fill ``summary`` (targets, mean and quantiles, rows). Returns the rows' undone targets."""
     plan, place = cells.plan, {name: k for k, name in enumerate(question.targets)}
     _fill_known(cells, question.targets, summary)
-    normal, others = defaultdict(list), defaultdict(list)
+    normal: dict[Piece, list[np.ndarray]] = defaultdict(list)
+    others: dict[Piece, list[np.ndarray]] = defaultdict(list)
     feeds = {name: sources(plan.graph, [name]) for name in question.targets}
     gaussian = plan.gaussian
     for pattern, rows in cells.patterns(np.arange(summary.shape[2])):
