@@ -64,7 +64,7 @@ class NPBN(Distribution):
 
     def __new__(
         cls, name: str, net: "Network", *, observed: Any = None, dims: Any = None, **kwargs: Any
-    ) -> TensorVariable:
+    ) -> Any:
         model, plan, dims = pm.modelcontext(None), _plan_of(net), convert_dims(dims)
         joint, index, latents = Joint(plan, _node_order(model, plan, dims)), None, np.empty(0)
         if observed is not None and not isinstance(observed, Variable):

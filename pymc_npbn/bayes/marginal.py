@@ -169,7 +169,8 @@ class WithTotal(Op):
     def __init__(self, latents: bool) -> None:
         self.latents = latents
 
-    def make_node(self, rows: TensorVariable, total: TensorVariable) -> Apply:
+    def make_node(self, *inputs: Any) -> Apply:
+        rows, total = inputs
         return Apply(self, [rows, total], [rows.type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[Any]) -> None:

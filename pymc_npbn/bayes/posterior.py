@@ -19,6 +19,7 @@ from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.probability import Probability, log_evidence
 from pymc_npbn.errors import ConvergenceError, about
 from pymc_npbn.spec.evidence import Point, Quantile, resolve
+from pymc_npbn.spec.graph import variable_name
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
@@ -190,7 +191,7 @@ class PosteriorNetwork:
             if count
         ]
         variables = {}
-        for name in self._net.nodes:
+        for name in map(variable_name, self._net.nodes):
             pieces = zip(parts, counts[counts > 0], strict=True)
             joined = np.concatenate([part[name].values[0, :count] for part, count in pieces])
             variables[name] = (("chain", "draw"), joined.reshape(chains, draws))
@@ -276,6 +277,8 @@ def _draws_of(parameter: TensorVariable, samples: Any, row: int | None) -> np.nd
         if variable.name is None or variable.name not in samples:
             raise ValueError(f"it depends on {variable}, of which the result has no draws")
         values = samples[variable.name].transpose("chain", "draw", ...).values
-        sampled[variable] = pt.constant(values.reshape(-1, *values.shape[2:]), dtype=variable.dtype)
-    found = vectorize_graph(parameter, sampled).eval(mode=Mode(linker="py", optimizer=None))
+        sampled[variable] = pt.constant(
+            values.reshape(-1, *values.shape[2:]), dtype=variable.type.dtype
+        )
+    found = vectorize_graph(parameter, sampled).eval(mode=Mode(linker="py", optimizer="None"))
     return np.broadcast_to(found, samples.sizes["chain"] * samples.sizes["draw"])

@@ -74,8 +74,11 @@ class Sweep(Op):
 
         return Sweep(tape.trace(pull, cuts[-1]), self.fixed, self.shared + self.summed, self.shared)
 
-    def make_node(self, fixed: Any, shared: Any, moving: Any) -> Apply:
-        inputs = [pt.as_tensor(x).astype("float64") for x in (fixed, shared, moving)]
+    def __call__(self, *inputs: Any, **_: Any) -> list[Any]:
+        return list(self.make_node(*inputs).outputs)
+
+    def make_node(self, *arguments: Any) -> Apply:
+        inputs = [pt.as_tensor(x).astype("float64") for x in arguments]
         rows = inputs[2 if self.moving else 0].type.shape[1]
         return Apply(
             self,
@@ -102,7 +105,7 @@ class Sweep(Op):
         return [[False] * 2, [self.shared > 0] * 2, [self.moving > 0] * 2]
 
     def pullback(self, inputs: Sequence[Any], outputs: Any, cotangents: Sequence[Any]) -> list[Any]:
-        fixed, shared, moving = inputs
+        (fixed, shared, moving), lengths = inputs, [self.shared, self.moving]
         on_totals, on_rows = (
             pt.zeros_like(y) if type(g.type) is DisconnectedType else g
             for y, g in zip(outputs, cotangents, strict=True)
@@ -118,16 +121,13 @@ class Sweep(Op):
                 _joined([(shared, self.shared), (on_totals, self.summed)]),
                 _joined([(moving, self.moving), (on_rows, self.kept)]),
             )
-        return [
-            pt.specify_shape(part, x.type.shape)
-            if used and self.smooth
-            else part
-            if used
-            else disconnected_type()
-            for part, x, used in zip(
-                [None, *parts], inputs, [0, self.shared, self.moving], strict=True
-            )
-        ]
+        if self.smooth:
+            parts = [
+                pt.specify_shape(part, x.type.shape) if length else part
+                for part, x, length in zip(parts, inputs[1:], lengths, strict=True)
+            ]
+        used = zip([None, *parts], [0, *lengths], strict=True)
+        return [part if length else disconnected_type() for part, length in used]
 
 
 def _joined(parts: Sequence[tuple[TensorVariable, int]]) -> TensorVariable:
@@ -146,13 +146,14 @@ def total_from_gradient_pass(fgraph: FunctionGraph, node: Apply) -> dict[Any, An
     for other, _ in fgraph.clients[node.inputs[1 if node.op.shared else 2]]:
         pairs = zip(other.inputs, node.inputs, strict=False)
         if other.op is fused and all(a is b or _same_constant(a, b) for a, b in pairs):
-            return {node.outputs[0]: other.outputs[0][:1]}
+            return {node.outputs[0]: pt.as_tensor(other.outputs[0])[:1]}
     return None
 
 
 @register_funcify_and_cache_key(Sweep)
 def _to_numba(op: Sweep, **_: Any) -> tuple[Callable[..., Any], str]:
-    symbol, run = native.symbol_of(op.program, sweep), native.run
+    run: Any = native.run
+    symbol = native.symbol_of(op.program, sweep)
     summed, kept, fixed_too, moves = op.summed, op.kept, op.fixed > 0, op.moving > 0
 
     @numba_njit

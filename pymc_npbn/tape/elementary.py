@@ -57,7 +57,7 @@ def _horner(coefficients: tuple[float, ...], x: float) -> float:
 
 
 @inline
-def _power_of_two(k: int) -> float:
+def _power_of_two(k: np.int64) -> float:
     return np.int64((k + 1023) << 52).view(np.float64)
 
 

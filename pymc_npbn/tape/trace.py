@@ -84,7 +84,7 @@ _ON_ARRAYS: dict[str, Callable[..., Real]] = {
     "equal": lambda a, b: np.equal(a, b) * 1.0,
     "ndtr": special.ndtr,
     "ndtri": special.ndtri,
-    "where": lambda yes, no, test: np.where(test, yes, no)[()],
+    "where": lambda yes, no, test: np.asarray(np.where(test, yes, no))[()],
     "chain": lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b)[()],
     "frozen": lambda x: x,
 }
