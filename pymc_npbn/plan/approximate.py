@@ -18,7 +18,7 @@ type Memory = dict[Hashable, Any]
 """Approximations from earlier compilations, each under a key of all that it depends on."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Tabulated(Conditional):
     """F(last | others) from a table that was made by quadrature."""
 
@@ -35,7 +35,7 @@ class Tabulated(Conditional):
         return Prob.from_score(self.table(*(values.get(node).score for node in self.needs)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fitted(Conditional):
     """F(target | given) by a flow. ``inputs`` are the target, the given nodes and their axes."""
 

@@ -59,7 +59,7 @@ class Own(Conditional):
         raise LookupError(f"node {self.name!r} has no value yet")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Link(Conditional):
     """One copula of a node's chain. As a conditional it is a_j = h(a_(j-1) | v_j).
 
@@ -103,7 +103,7 @@ class Reversed(Conditional):
         return values.pair(self.link).parent_given_child(*map(values.get, self.needs))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Step:
     """How one node follows from its parents.
 
@@ -141,7 +141,7 @@ class Step:
         return next((link.arc for link in self.links if link.perfect), None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """The steps of a network, parents first, with a private copy of its specification."""
 
