@@ -9,7 +9,7 @@ import numpy as np
 from pymc_npbn.bayes.evidence import UNLIMITED, Limits
 from pymc_npbn.bayes.op import Formula, Function
 from pymc_npbn.bayes.parameters import bind
-from pymc_npbn.margins import Margin
+from pymc_npbn.margins import Empirical, Margin
 from pymc_npbn.numerics.prob import TINY, Prob, between
 from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.spec.graph import Arc
@@ -114,7 +114,9 @@ class Node(Law):
         self.arcs = self._arcs_read()
         self.parameters = [arc.r for arc in self.arcs] + list(margin.parameters)
         arity = len(self.step.parents) + len(self.parameters)
-        super().__init__(name, arity, margin.discrete, self.step.smooth)
+        # The slope of a quantile function that is made of data is all spikes and flats.
+        steps = margin.has_atoms or isinstance(margin, Empirical)
+        super().__init__(name, arity, steps, self.step.smooth)
         rough = self.density.rough
         self.score = Part(self, "score", self._score, 1 + len(margin.parameters), 1)
         self.inside_level = Part(self, "inside_level", self._inside_level, 2 + arity, 1)

@@ -26,6 +26,7 @@ from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Plan, Step
 from pymc_npbn.spec.evidence import Range
 from pymc_npbn.spec.formula import evaluate_functions
+from pymc_npbn.spec.graph import variable_name
 from pymc_npbn.tape import Real, where
 
 
@@ -118,12 +119,16 @@ class _Builder:
                     np.broadcast_to(np.empty(_lengths(p.shape)), _lengths(shape))
         return shape or None
 
+    def _label(self, name: str) -> str:
+        """A variable's full name in the model."""
+        if name.endswith(":"):
+            raise ValueError(f"PyMC allows no ':' at the end of the name {name!r}")
+        return self.model.name_for(variable_name(name))
+
     def _claim_name(self, node: str, suffix: str, register: Callable[..., Any]) -> None:
         with about(f"node {node!r}"):
-            name = node + suffix
-            if name.endswith(":") or "/" in name:
-                raise ValueError("PyMC allows no '/' in a name, nor ':' at its end")
-            label = self.model.name_for(name)
+            name = variable_name(node + suffix)
+            label = self._label(name)
             if name in self.pending or label in self.model.coords:
                 raise ValueError(f"the name {name!r} is needed twice")
             if self.model.named_vars.tree_contains(label):
@@ -141,7 +146,7 @@ class _Builder:
 
     def _deterministic(self, name: str, x: TensorVariable) -> None:
         # As pymc.Deterministic does, but now: later nodes must read the variable that has the name.
-        self.values[name] = view = view_op(x, name=self.model.name_for(name))
+        self.values[name] = view = view_op(x, name=self._label(name))
 
         def register(name: str, dims: Any) -> None:
             self.model.deterministics.append(view)
@@ -153,7 +158,7 @@ class _Builder:
         return pt.as_tensor(np.float64(number)) if self.size is None else pt.full(self.size, number)
 
     def _law(self, name: str, margin: Margin, limits: Limits = UNLIMITED) -> tuple[Node, list[Any]]:
-        law = Node(self.plan, name, self.model.name_for(name), margin, limits)
+        law = Node(self.plan, name, self._label(name), margin, limits)
         return law, [*(self.scores[parent] for parent in law.step.parents), *law.parameters]
 
     def add_node(self, name: str, item: Any, weighed: bool = True) -> None:

@@ -12,6 +12,7 @@ from pymc.exceptions import SamplingError
 from pymc_npbn.bayes.model import to_pymc
 from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.plan import Plan
+from pymc_npbn.spec.graph import variable_name
 
 _LEAST_DRAWS, _LEAST_CHAINS = 1000, 2
 """Fewer would not tell an R-hat of 1.01 from noise."""
@@ -48,13 +49,13 @@ def draw_posterior(
 
     graph, variables = plan.graph, {}
     for name in graph.names:
-        if name in drawn:
-            values = drawn[name].to_numpy()
+        if (key := variable_name(name)) in drawn:
+            values = drawn[key].to_numpy()
         else:
-            (constant,) = model.replace_rvs_by_values([model[name]])
+            (constant,) = model.replace_rvs_by_values([model[key]])
             values = np.full((chains, draws), constant.eval(mode="FAST_COMPILE"))
         decoded = graph.margins[name].decode(values) if name in graph.margins else values
-        variables[name] = ("chain", "draw"), decoded
+        variables[key] = ("chain", "draw"), decoded
     coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
     groups = {"posterior": xr.Dataset(variables, coordinates, drawn.attrs)}
     if "sample_stats" in tree:

@@ -114,7 +114,9 @@ class ToInnovation(Transform):
         return _cdf(self.law, value, inputs[2:])[0]
 
     def backward(self, value: Any, *inputs: Any) -> TensorVariable:
-        return self.law.draw(value, *inputs[2:])[0]
+        # PyMC copies all of a node's ancestry for each term of a logp, so shorten it right away.
+        given = [_drawn_score(x) if _role(x) == "score" else x for x in inputs[2:]]
+        return self.law.draw(value, *given)[0]
 
     def log_jac_det(self, value: Any, *inputs: Any) -> TensorVariable:
         return self.law.jacobian(value, *inputs[2:])[0]
@@ -127,6 +129,21 @@ def _transform(op: LawRV, rv: Any) -> Transform | None:
 
 def _role(x: Any) -> str | None:
     return x.owner.op.role if x.owner and isinstance(x.owner.op, Part) else None
+
+
+def _source(x: Any) -> Any:
+    """Look through the wrappers that PyMC puts around a value."""
+    while x.owner and isinstance(x.owner.op, ViewOp | TransformedValue | ValuedRV):
+        x = x.owner.inputs[isinstance(x.owner.op, ValuedRV)]
+    return x
+
+
+def _drawn_score(score: Any) -> Any:
+    """For the score of a value that is being drawn, the one that it came from; else ``score``."""
+    x = _source(score.owner.inputs[0])
+    if _role(x) == "draw" and x.owner.op.law.score is score.owner.op.law.score:
+        return score.type.filter_variable(x.owner.outputs[1])
+    return score
 
 
 @node_rewriter([pt.add])
@@ -150,13 +167,11 @@ def keep_score(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     Where that value is being drawn, hand them the score that it came from instead. The value has
     lost it at an atom, and wherever it rounds to an end of its margin.
     """
-    law, x = node.op.law, node.inputs[0]
     if node.op.role not in ("score", "inside_level"):
         return None
-    while x.owner and isinstance(x.owner.op, ViewOp | TransformedValue):
-        x = x.owner.inputs[0]
-    if _role(x) == "draw" and x.owner.op.law.score is law.score:
-        return [node.outputs[0].type.filter_variable(x.owner.outputs[1])]
+    if (score := _drawn_score(node.outputs[0])) is not node.outputs[0]:
+        return [score]
+    law, x = node.op.law, _source(node.inputs[0])
     # `pymc.do` gives the node's name to its new value. The parents then have no say in the level.
     is_set = isinstance(x, SharedVariable | Constant) and x.name == law.label
     if is_set and node.op.role == "inside_level":

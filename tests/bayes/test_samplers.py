@@ -97,6 +97,17 @@ def test_a_likelihood_on_an_ordinal_node():
     assert_means(sample(model), {"b": weights @ [1, 2, 5] / weights.sum()})
 
 
+def test_a_likelihood_on_a_staircase_of_data_is_not_left_to_nuts():
+    net = pair(stats.norm(), npbn.Empirical(np.random.default_rng(0).poisson(90, 400)))
+    with net.to_pymc() as model:
+        pm.Normal("reading", model["b"], 8, observed=115)
+    idata = sample(model)
+    rows = net.sample(400_000, random_seed=0)
+    weights = stats.norm.pdf(115, rows.b, 8)
+    assert "diverging" not in idata.sample_stats
+    assert_means(idata, {name: np.average(rows[name], weights=weights) for name in "ab"})
+
+
 def test_a_random_r_of_a_band_gets_its_posterior():
     with pm.Model() as model:
         pair(copula="band", r=pm.Uniform("r", 0, 1)).to_pymc({"a": 0.2, "b": 0.6})
