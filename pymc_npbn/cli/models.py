@@ -25,7 +25,7 @@ Continuous = Annotated[
 ]
 Margins = Annotated[
     list[str] | None,
-    _repeated("--margin", "[NAME=]KIND", "empirical, pareto (tails) or a SciPy family."),
+    _repeated("--margin", "[NAME=]KIND", "empirical, pareto_both/upper/lower or a SciPy family."),
 ]
 
 
@@ -48,7 +48,7 @@ def fit(
     decimal: options.Decimal = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Fit margins and correlations to a table, for arcs that you give."""
+    """Fit the arcs that you give to a table."""
     from pymc_npbn.cli.tables import fit_arguments, require_columns, selected
 
     check_output(output, [data, arcs], ".json")
@@ -59,9 +59,12 @@ def fit(
         listed = npbn.read_table(arcs).rename(columns=str.lower)
         require_columns(listed, ["parent", "child"], arcs)
         pairs = list(zip(listed["parent"].astype(str), listed["child"].astype(str), strict=True))
-    table = selected(npbn.read_table(data, sheet=sheet, decimal=decimal), columns, drop, data)
-    nodes = fit_arguments(table, data, ordinal or [], continuous, margin or [])
     pairs += map(parse_arc, arc or ())
+    names = {name for pair in pairs for name in pair}
+    table = selected(
+        npbn.read_table(data, names, sheet=sheet, decimal=decimal), columns, drop, data
+    )
+    nodes = fit_arguments(table, data, ordinal or [], continuous, margin or [])
     _save(npbn.fit(arcs=pairs, copula=copula, random_seed=seed, **nodes), output)
 
 
@@ -145,7 +148,7 @@ def validate(
     decimal: options.Decimal = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Check a network against a table, and say what would improve it."""
+    """Check a network against a table, with advice."""
     net = npbn.load(model)
     table = npbn.read_table(data, net, sheet=sheet, decimal=decimal)
     report = npbn.validate(net, table, random_seed=seed)

@@ -59,6 +59,7 @@ def condition(
     from pymc_npbn.cli.evidence import parse_evidence
     from pymc_npbn.cli.printing import print_draws
     from pymc_npbn.io import write_table
+    from pymc_npbn.spec.graph import variable_name
 
     check_output(output, [model], TABLES)
     net = options.load(model, define)
@@ -71,7 +72,8 @@ def condition(
         method=method,
         random_seed=seed,
     )
-    table = pd.DataFrame({n: result.posterior[n].values.ravel() for n in targets or net.nodes})
+    names = targets or net.nodes
+    table = pd.DataFrame({n: result.posterior[variable_name(n)].values.ravel() for n in names})
     if output and output.suffix.lower() == ".nc":
         write_table(result, output)
     elif output:
@@ -91,7 +93,7 @@ def probability(
     define: options.Define = None,
     seed: options.Seed = None,
 ) -> None:
-    """Estimate the probability of an event, however rare, with its standard error."""
+    """Estimate the probability of an event, however rare."""
     from pymc_npbn.cli.evidence import parse_evidence
 
     net = options.load(model, define)

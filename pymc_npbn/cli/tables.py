@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from pymc_npbn.io import write_table
+from pymc_npbn.spec.graph import variable_name
 
 
 def write_frames(frames: Iterable[pd.DataFrame], output: Path | None) -> None:
     """Write the pieces of one table to a file, or else to standard output."""
     if output and output.suffix.lower() == ".nc":
-        table = pd.concat(frames).rename_axis("row")
+        table = pd.concat(frames).rename_axis("row").rename(columns=variable_name)
         table = table.astype(dict.fromkeys(table.select_dtypes(["category", "str"]), object))
         write_table(table.to_xarray(), output)
     else:
@@ -40,6 +41,8 @@ def fit_arguments(
     table: pd.DataFrame, path: Path, ordinal: list[str], continuous: bool, margin: list[str]
 ) -> dict[str, Any]:
     """What ``--ordinal``, ``--continuous`` and ``--margin`` mean to `fit` and `learn`."""
+    if table.empty:
+        raise ValueError(f"{path}: it holds no data")
     table, named = table.copy(), []
     for text in ordinal:
         name, _, listed = (text, "", "") if text in table else text.partition("=")
@@ -61,6 +64,8 @@ def fit_arguments(
 
 
 def _ordered(column: pd.Series, levels: list[Any]) -> Any:
+    if column.isna().all():
+        raise ValueError(f"column {column.name!r}: it is wholly blank")
     if pd.api.types.is_numeric_dtype(column):
         if levels:
             raise ValueError(f"column {column.name!r}: numbers keep their order, so list no levels")

@@ -93,7 +93,7 @@ class Card:
         if self.margin is not None and np.ptp(self.margin.support) < 1.05 * (high - low):
             low, high = self.margin.support
         bins: Any = BINS
-        if self.margin is not None and self.margin.discrete and (levels % 1 == 0).all():
+        if high - low > BINS / 2 and np.mean(samples[0] % 1 == 0) > 0.5:
             step = np.ceil((high - low + 1) / BINS)  # as many whole numbers in every bar
             bins = np.arange(np.floor(low) - 0.5, high + step, step)
         return [np.histogram(x, bins, (low, high))[0] / len(x) for x in samples], low, high, 1.0
@@ -115,7 +115,7 @@ class Card:
         ax.add_artist(frame)
 
         def write(x: float, y: float, text: str, size: float, **style: Any) -> None:
-            style = CENTRED | {"color": INK, "va": "top", "zorder": 5} | style
+            style = {**CENTRED, "color": INK, "va": "top", "zorder": 5, **style}
             ax.text(x, y, text, size=size * zoom, **style)
 
         middle, base = left + width / 2, top + height - self._foot

@@ -9,6 +9,7 @@ import pandas as pd
 from pymc_npbn.errors import about
 from pymc_npbn.margins import Margin
 from pymc_npbn.spec.evidence import Point, resolve
+from pymc_npbn.spec.graph import variable_name
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
@@ -39,10 +40,16 @@ def encoded(net: "Network", result: Any, names: Sequence[str]) -> Draws:
             f"not a {type(result).__name__}; pass evidence as given="
         )
     draws = {}
-    for name in filter(result.__contains__, names):
-        values, margin = np.ravel(result[name]), net.graph.margins.get(name)
+    for name in names:
+        if (key := name if name in result else variable_name(name)) not in result:
+            continue
+        values, margin = np.ravel(result[key]), net.graph.margins.get(name)
         with about(f"node {name!r}"):
-            draws[name] = values.astype(float) if margin is None else margin.encode(values)
+            # In PyMC's results a label appears as its position, which is its code already.
+            if margin is None or (margin.labels and values.dtype.kind in "iuf"):
+                draws[name] = values.astype(float)
+            else:
+                draws[name] = margin.encode(values)
     if not draws:
         raise ValueError("the posterior holds none of these nodes")
     return draws

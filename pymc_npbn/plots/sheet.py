@@ -80,6 +80,7 @@ class Sheet:
         width, height = self._turn(self.layers.breadth, end + BORDER)
         key_width = sum(style.text_width(label, 8) + 0.25 for label in self.key)
         self.size = max(width, key_width), height + KEY * bool(self.key)
+        self.indent = (self.size[0] - width) / 2
 
     def _centre(self, name: str) -> float:
         return self.layers.across[name, self.layers.depth[name]]
@@ -108,6 +109,7 @@ class Sheet:
     def draw(self, ax: Axes) -> Axes:
         """Draw on ``ax``, scaled to fit it."""
         zoom, depth = style.canvas(ax, *self.size), self.layers.depth
+        ax.set_xlim(-self.indent, self.size[0] - self.indent)
         colours: dict[str, Any] = dict.fromkeys(self.cards, style.INK)
         if self.layers.crossings > 3:  # a colour for each parent lets the eye follow its lane
             for k, name in enumerate(dict.fromkeys(arrow.parent for arrow in self.arrows)):
@@ -165,5 +167,5 @@ def _key(cards: list[Card], arrows: list[Arrow]) -> dict[str, Any]:
         if any(card.role for card in cards):
             key["evidence"] = (style.EVIDENCE, 0.7)
     if any(arrow.condition.startswith("(") for arrow in arrows):
-        key["(k): the child's k-th parent, given those before it"] = "none"
+        key["(k): the child's k-th parent"] = "none"
     return key

@@ -58,13 +58,14 @@ def test_sample_writes_the_librarys_draws(run, beam, name, read):
 
 def test_a_large_sample_is_streamed(run, beam, monkeypatch):
     monkeypatch.setattr("pymc_npbn.cli.options.load", lambda *_: beam)
-    run("sample beam.json -n 1 -o x.parquet")
-    tracemalloc.start()
-    run("sample beam.json -n 4000000 -o x.parquet")
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert len(pd.read_parquet("x.parquet", columns=["load"])) == 4_000_000
-    assert peak < 0.5 * 4_000_000 * 5 * 8
+    peaks = []
+    for rows in 2_000_000, 6_000_000:
+        tracemalloc.start()
+        run(f"sample beam.json -n {rows} -o x.parquet")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert len(pd.read_parquet("x.parquet", columns=["load"])) == 6_000_000
+    assert peaks[1] < 1.1 * peaks[0]
 
 
 def test_probability_of_a_limit_state(run):
@@ -100,6 +101,14 @@ def test_fit_with_labels_gives_the_librarys_network(run, beam):
     assert fitted.margins["cracks"].discrete
     run(f"{command} --drop site --continuous")
     assert not npbn.load("fit.json").margins["cracks"].discrete
+
+
+def test_names_with_units(run, build):
+    build([("rain", "flow (m3/s)", 0.7)]).sample(99, 1).to_csv("rows.csv", index=False)
+    run("fit rows.csv --arc 'Rain->flow (m3/s)' -o river.json")
+    assert "flow (m3/s)" in run("condition river.json 'flow (m3/s)>0.5' -o draws.nc")
+    run("sample river.json -o rows.nc")
+    run("plot river.json --given Rain=0.5 -o river.svg")
 
 
 def test_strict_validation_fails_a_missing_arc(run, build):

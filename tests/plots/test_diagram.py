@@ -3,6 +3,7 @@ from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.collections import LineCollection
 from matplotlib.patches import FancyBboxPatch
@@ -67,6 +68,13 @@ def test_bars_are_the_probabilities_of_levels():
     card = Card("grade", margin, prior=margin_values(margin))
     np.testing.assert_allclose(card.bars()[0], [[0.2, 0.7, 0.1]])
     assert card.notes[0][0] == "70% at mid"
+
+
+def test_labels_may_come_as_positions():
+    net = npbn.Network()
+    net.add_node("grade", npbn.Ordinal(["low", "high"], [0.9, 0.1]))
+    for drawn in ([0, 1, 1, 1], ["low", "high", "high", "high"]):
+        assert "75% at high" in texts(plots.network(net, pd.DataFrame({"grade": drawn})))
 
 
 def test_a_narrow_margin_keeps_its_digits():
