@@ -38,10 +38,10 @@ with pm.Model():
 
 print(az.summary(idata, var_names=["inspections_correlation", "shape", "mean"]))
 
-failure, wet = {"corrosion": npbn.Interval(lower=5)}, {"moisture": 0.7}
+failure, wet = {"corrosion": npbn.Interval(lower=4)}, {"moisture": 0.7}
 before = npbn.PosteriorNetwork(net, prior, group="prior")
 after = npbn.PosteriorNetwork(net, idata)
-print("\nP(more than 5 mm lost | moisture 0.7)")
-print("  from the expert alone:", before.probability(failure, wet, rtol=0.1, random_seed=1))
-print("  with the inspections: ", after.probability(failure, wet, rtol=0.1, random_seed=1))
+print("\nP(more than 4 mm lost | moisture 0.7)")
+print("  from the expert alone:", before.probability(failure, wet, rtol=0.2, random_seed=1))
+print("  with the inspections: ", after.probability(failure, wet, rtol=0.2, random_seed=1))
 print("  at the posterior mean:", after.mean().probability(failure, wet, random_seed=1))

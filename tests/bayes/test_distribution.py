@@ -16,6 +16,7 @@ from scipy import integrate, special, stats
 import pymc_npbn as npbn
 from pymc_npbn import NPBN, Interval, Quantile
 from pymc_npbn.bayes.marginal import Adaptive
+from pymc_npbn.bayes.margins import parametric
 from pymc_npbn.bayes.rows import Sweep
 from pymc_npbn.copulas import FAMILIES
 
@@ -103,6 +104,26 @@ def test_gradient_through_integrated_conditionals_and_shapes_of_margins(build, r
         net.set_margin("x4", pm.Beta.dist(shape, 1.5))
         NPBN("rows", net, observed=rows)
     check_gradient(model, r=[0.7, 0.6, -0.3, 0.5, 0.0, 0.4], shape=1.7)
+
+
+@pytest.mark.parametrize("shape", [-0.1, 0.0, 0.1])
+def test_gradient_in_the_shape_of_an_extreme_value_margin(shape):
+    with pm.Model() as model:
+        margin = parametric("genextreme", c=pm.Flat("shape"), loc=0.5, scale=2.0)
+        rows = triangle().sample(20, random_seed=1)
+        NPBN("rows", triangle(copula="gumbel", c=margin), observed=rows)
+    check_gradient(model, shape=shape)
+
+
+def test_a_function_that_cannot_be_traced_runs_on_numpy():
+    def r(q):
+        return 0.5 * stats.beta(2, 2).cdf(q["a"])
+
+    net = triangle([0.6, -0.4, r])
+    rows = net.sample(5, random_seed=1)
+    with pm.Model() as model:
+        NPBN("rows", triangle([pm.Flat("r"), -0.4, r]), observed=rows)
+    np.testing.assert_allclose(by_row(model, r=0.6), net.logpdf(rows), atol=1e-6)
 
 
 def test_parameters_that_vary_by_row():
