@@ -15,6 +15,7 @@ from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.plan import Plan
 from pymc_npbn.spec.evidence import Evidence, Point
 from pymc_npbn.spec.formula import evaluate_functions
+from pymc_npbn.spec.graph import variable_name
 from pymc_npbn.tape import Real
 
 if TYPE_CHECKING:
@@ -91,7 +92,9 @@ def condition(
             column = (
                 graph.margins[name].decode(values[name]) if name in graph.margins else values[name]
             )
-            variables[name] = xr.Variable(("chain", "draw"), column.reshape(chains, draws))
+            variables[variable_name(name)] = xr.Variable(
+                ("chain", "draw"), column.reshape(chains, draws)
+            )
         coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
         attributes = {"inference_library": "pymc_npbn", "sample_dims": ["chain", "draw"]}
         group = xr.DataTree(xr.Dataset(variables, coordinates, attributes))

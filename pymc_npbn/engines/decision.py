@@ -13,6 +13,7 @@ from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.updating.run import Run
 from pymc_npbn.errors import about
 from pymc_npbn.plan import Plan
+from pymc_npbn.spec.graph import variable_name
 
 type Columns = dict[str, np.ndarray]
 
@@ -165,7 +166,9 @@ def _draws(
     if isinstance(result, dict):
         return {name: x[:count] for name, x in result.items()}
     margins, group = plan.graph.margins, result["posterior"]
-    columns = {name: group[name].to_numpy().ravel()[:count] for name in plan.graph.names}
+    columns = {
+        name: group[variable_name(name)].to_numpy().ravel()[:count] for name in plan.graph.names
+    }
     return {n: margins[n].encode(x) if n in margins else x for n, x in columns.items()}
 
 

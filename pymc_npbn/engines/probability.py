@@ -213,7 +213,7 @@ def _by_importance(search: Search, aimed: Target, joint: Target, rtol: float) ->
             terms = np.array([(p * (1 - p)) ** 2] * 2 + [1 / sizes[2]]) / sizes
             error = float(np.sqrt(np.nansum(terms)))
             excess = error / p / rtol if p >= _COMMON else whole.relative_error / (0.5 * rtol)
-            if is_enough(whole, excess, aimed, last, run):
+            if is_enough(whole, excess, aimed, 0.015 if last else 0.03, run):
                 if p < _COMMON:
                     return whole
                 undefined.check(hits, 0.1 * rtol)

@@ -30,8 +30,9 @@ def compiled(net):
     [
         ("a - 2 * b / 4 + -a**2", A - B / 2 - A**2),
         ("a // b + a % b", A // B + A % B),
-        ("max(a, b, 1) - min(a, b) + abs(a)", np.max([A, B, A * 0 + 1], 0) - np.fmin(A, B) + abs(A)),
-        ("sqrt(b) * exp(a) + log10(b) + sin(pi * a)", B**0.5 * np.exp(A) + np.log10(B) + np.sin(np.pi * A)),
+        ("max(a, b, 1) - min(a, b) + abs(a)", [5, 1, 3.5, 4]),
+        ("sqrt(b) * exp(a) + log10(b)", B**0.5 * np.exp(A) + np.log10(B)),
+        ("sin(pi * a)", np.sin(np.pi * A)),
         ("0 < a <= b", [0, 1, 0, 1]),
         ("a > b or not b < 4", [0, 0, 1, 1]),
         ("(a > 0) + (b > 1) + True", [2, 2, 2, 3]),
@@ -44,7 +45,7 @@ def compiled(net):
         (lambda b, a, k=3: k * np.hypot(a, b), 3 * np.hypot(A, B)),
     ],
     ids=lambda value: str(value)[:30],
-)  # fmt: skip
+)
 def test_arrays_and_programs_give_the_formula(formula, expected):
     net = network("a", "b", f=formula)
     assert isinstance(compiled(net), Program)
@@ -106,3 +107,15 @@ def test_any_name_can_be_used_and_functions_feed_functions():
     np.testing.assert_allclose(values["i"], A * B + 3 - A)
     assert "h" not in values
     assert make_function("f", "b * a + b", None, ["a", "b", "c"]).inputs == ("b", "a")
+
+
+def test_labels_reach_formulas_and_callables():
+    net = npbn.Network()
+    net.add_node("soil", npbn.Ordinal(["rock", "sand", "clay"], [0.2, 0.5, 0.3]))
+    net.add_function("soft", "soil >= 'sand'")
+    net.add_function("clay", lambda soil: soil == "clay")
+    rows = net.sample(200, random_seed=1)
+    np.testing.assert_array_equal(rows["soft"], rows["soil"] != "rock")
+    np.testing.assert_array_equal(rows["clay"], rows["soil"] == "clay")
+    with pytest.raises(ValueError, match="'peat' is not a level"):
+        net.add_function("wet", "soil == 'peat'")

@@ -184,14 +184,16 @@ def integral(target: Target, proposal: Mixture, rtol: float, last: bool, run: Ru
         particles, log_weights = weighted(target, proposal, target.batch, run)
         tally.add(log_weights)
         undefined.add(particles, log_weights)
-        if is_enough(tally, tally.relative_error / rtol, target, last, run):
+        if is_enough(tally, tally.relative_error / rtol, target, 0.001 if last else 0.03, run):
             undefined.check(tally, 0.1 * rtol)
             return tally
 
 
-def is_enough(tally: Tally, excess: float, target: Target, last: bool, run: Run) -> bool:
-    """Whether to stop, given the error as a multiple of its goal. Gives up on a poor proposal."""
-    least = 0.005 if last else 0.03
+def is_enough(tally: Tally, excess: float, target: Target, least: float, run: Run) -> bool:
+    """Whether to stop, given the error as a multiple of its goal.
+
+    Gives up on a proposal whose effective share of draws is under ``least``.
+    """
     if tally.size < least * tally.count:
         raise Escalate(f"{tally.count:,} weighted draws are worth only {tally.size:.0f}")
     if excess > 1:

@@ -139,12 +139,12 @@ def _describe(
     """A normal fit, and a split of the draws if they seem to lie in separate regions."""
     share = float(weights.sum())
     w = weights / share
-    mean, count = z @ w, 1 / (w @ w) / repeats**0.7
+    mean, count = z @ w, 1 / (w @ w) / repeats**0.9
     centred = z - mean[:, None]
     variances, axes = np.linalg.eigh((centred * w) @ centred.T)
 
     # Sampling noise alone spreads equal variances this far (Marchenko and Pastur).
-    noise = np.sqrt((len(z) + 2) / count)
+    noise = 1.25 * np.sqrt((len(z) + 1) / count)  # with room for related particles
     ceiling, floor = (1 + noise) ** 2, (1 - noise) ** 2 * (noise < 0.6)
     bulk = float(np.minimum(variances, 2 * ceiling).mean()) if len(z) > 12 and count > 20 else 1.0
     bulk = bulk if abs(bulk - 1) > 0.1 else 1.0

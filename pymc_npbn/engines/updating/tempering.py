@@ -98,7 +98,7 @@ class Population:
         """Lower each route's level, keeping as many particles on one as on another."""
         met, levels = self.particles.met, np.full_like(self.stage.levels, -1.0)
         levels[0] = 0.0
-        if met.mean() < _SURVIVING:
+        if met.mean() < _SURVIVING / 3:
             quota = int(_SURVIVING * len(met) / max(1, (self.stage.levels[1:] >= 0).sum()))
             for k, distance in enumerate(self.particles.distance[1:], 1):
                 nearer = distance[(distance < self.stage.levels[k]) & ~met]
