@@ -4,6 +4,7 @@ from . import plots as plots
 from .bayes.distribution import NPBN as NPBN
 from .bayes.margins import parametric as parametric
 from .bayes.posterior import PosteriorNetwork as PosteriorNetwork
+from .bayes.posterior import UncertainProbability as UncertainProbability
 from .copulas import Copula as Copula
 from .engines.decision import Do as Do
 from .engines.probability import Probability as Probability

@@ -142,6 +142,15 @@ class Planner:
         """Whether a random r bears on the joint distribution of these nodes."""
         return bool(self._separation.ancestry(names) & self._random)
 
+    def _has_fixed_factors(self, target: str, given: Sequence[str]) -> bool:
+        """Whether the given nodes screen the target off from every random r."""
+        steps = (self._steps[name] for name in self._separation.factors(target, given))
+        return not any(
+            any(is_random(arc.r) for arc in step.arcs)
+            or (len(step.arcs) > 1 and self.is_random(step.parents))
+            for step in steps
+        )
+
     def _is_linear_arc(self, arc: Arc) -> bool:
         if not isinstance(arc.family, Gaussian) or is_varying(arc.r):
             return False
@@ -172,11 +181,12 @@ class Planner:
                 return Linear(names)
             weights = self._loadings.conditional(target, given)
             return None if weights is None else Linear(names, tuple(weights.tolist()))
-        if self.is_random(names):
-            return integrated(self.plan, self._separation, target, given)
-        table = self.approximator.tabulated(target, given)
+        fixed = not self.is_random(names) or self._has_fixed_factors(target, given)
+        table = self.approximator.tabulated(target, given) if fixed else None
         if table and table.error < _GOOD_TABLE:
             return table
+        if self.is_random(names):
+            return integrated(self.plan, self._separation, target, given)
         axes = {name: self.conditional(name, given[:k]) for k, name in enumerate(given)}
         free = {name: axis for name, axis in axes.items() if axis is not None}
         flow = self.approximator.fitted(target, list(free), list(free.values()))

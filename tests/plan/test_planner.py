@@ -87,3 +87,12 @@ def test_a_deep_vine_runs_and_pickles(build):
     assert net.accuracy()["exact"].all()
     assert list(pickle.loads(pickle.dumps(net.plan)).steps) == list(net.plan.steps)
     assert np.isfinite(net.logpdf(net.sample(3, random_seed=1))).all()
+
+
+def test_a_random_r_that_is_screened_off_needs_no_integral_in_the_model(build):
+    import pytensor.tensor as pt
+
+    arcs = [("b", "c", 0.7), ("c", "d", 0.6), ("b", "e", 0.5), ("d", "e", 0.4)]
+    fixed, random = (build([("a", "b", r), *arcs], "frank") for r in (0.5, pt.scalar()))
+    tables = [net.plan.steps["e"].links[1].parent.table for net in (fixed, random)]
+    assert tables[0](0.3, -1.0) == tables[1](0.3, -1.0)
