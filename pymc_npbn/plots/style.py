@@ -83,6 +83,7 @@ def clipped(text: str, length: int) -> str:
 
 def number(x: float, spread: float = 0.0) -> str:
     """Three significant digits, or as many more as it takes to show a change of ``spread``."""
+    x = 0.0 if abs(x) < 1e-6 * spread else x  # rounding error, as in a symmetric margin's mean
     digits = 3 + (int(np.clip(np.log10(abs(x) / spread) - 1, 0, 9)) if 0 < spread < abs(x) else 0)
     text = f"{x:,.0f}" if 10**digits - 0.5 <= abs(x) < 1e6 else f"{x:z,.{digits}g}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", MINUS)

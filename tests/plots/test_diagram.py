@@ -80,7 +80,8 @@ def test_labels_may_come_as_positions():
 def test_a_narrow_margin_keeps_its_digits():
     net = npbn.Network()
     net.add_node("kelvin", stats.norm(293.15, 0.02))
-    assert "293.15 ± 0.02" in texts(plots.network(net))
+    net.add_node("error", stats.norm())
+    assert {"293.15 ± 0.02", "0 ± 1"} <= set(texts(plots.network(net)))
 
 
 def test_names_stay_text_and_every_kind_of_node_is_drawn(assert_legible):
