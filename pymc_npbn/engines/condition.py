@@ -84,23 +84,21 @@ def condition(
     values, used = posterior(
         plan, given, do, draws, chains, method, Run(random_seed, progressbar), mcmc
     )
-    if not isinstance(values, dict):
-        tree = values
-    else:
+    if isinstance(values, dict):
         variables = {}
         for name in graph.names:
-            column = (
-                graph.margins[name].decode(values[name]) if name in graph.margins else values[name]
-            )
-            variables[variable_name(name)] = xr.Variable(
-                ("chain", "draw"), column.reshape(chains, draws)
-            )
+            x = graph.margins[name].decode(values[name]) if name in graph.margins else values[name]
+            variables[variable_name(name)] = ("chain", "draw"), x.reshape(chains, draws)
         coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
         attributes = {"inference_library": "pymc_npbn", "sample_dims": ["chain", "draw"]}
         group = xr.DataTree(xr.Dataset(variables, coordinates, attributes))
-        tree = xr.DataTree(children={"posterior": group})
-    tree.attrs["method"] = tree["posterior"].attrs["method"] = used
-    return tree
+        values = xr.DataTree(children={"posterior": group})
+    # ArviZ fails on a variable of text, but passes over a coordinate, which is read the same way.
+    labelled = [variable_name(n) for n, m in graph.margins.items() if getattr(m, "labels", None)]
+    if labelled:
+        values["posterior"] = values["posterior"].to_dataset().set_coords(labelled)
+    values.attrs["method"] = values["posterior"].attrs["method"] = used
+    return values
 
 
 def posterior(

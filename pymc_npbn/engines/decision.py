@@ -64,7 +64,7 @@ def scenario_table(
     if not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"quantiles must lie in [0, 1], got {quantiles!r}")
     headings = ["mean", "sd", *(f"{100 * q:g}%" for q in levels)]
-    rows = {}
+    rows: dict[str, dict[tuple[str, str], Any]] = {}
     for scenario, columns in _scenarios(plan, scenarios, targets, scale, draws, random_seed, mcmc):
         row = rows[scenario] = {}
         for name, x in columns.items():

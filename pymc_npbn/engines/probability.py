@@ -11,7 +11,7 @@ from pymc_npbn.engines.updating import splitting
 from pymc_npbn.engines.updating.diagnostics import Tally
 from pymc_npbn.engines.updating.importance import Search, Undefined, integral, is_enough
 from pymc_npbn.engines.updating.mixture import Mixture
-from pymc_npbn.engines.updating.query import Part, Query, intersection
+from pymc_npbn.engines.updating.query import Part, Query, at_source, intersection
 from pymc_npbn.engines.updating.run import Escalate, Run
 from pymc_npbn.engines.updating.target import Target
 from pymc_npbn.engines.updating.weights import bounds
@@ -124,25 +124,23 @@ def _with_condition(plan: Plan, formula: str) -> tuple[Plan, dict[str, Any]]:
 
 def _open_question(query: Query, event: Mapping[str, Any]) -> dict[str, Range] | None:
     """What the evidence leaves undecided of an event, or None if it rules the event out."""
-    graph, ranges = query.plan.graph, {}
-    graph.require(event)
-    for name, stated in event.items():
+    graph, stated = query.plan.graph, dict(event.items())
+    graph.require(stated)
+    for name, x in stated.items():
+        # As an event, a tied value is its whole atom and not just the midrank.
         tied = name in graph.margins and graph.margins[name].has_atoms
-        plain = not isinstance(stated, Interval | Quantile)
-        try:
-            known = query.evidence.get(name)
-            for item in resolve(
-                graph, {name: Interval(stated, stated) if tied and plain else stated}
-            ).values():
-                both = intersection(name, known, item)
-                if both != known:
-                    if isinstance(both, Point) or (
-                        both.lower == both.upper and name in graph.margins
-                    ):
-                        return None
-                    ranges[name] = both
-        except ImpossibleError:
-            return None
+        stated[name] = Interval(x, x) if tied and not isinstance(x, Interval | Quantile) else x
+    ranges: dict[str, Range] = {}
+    try:
+        for pair in resolve(graph, stated).items():
+            name, item = at_source(query.plan, *pair)
+            known = ranges.get(name, query.evidence.get(name))
+            if (both := intersection(name, known, item)) != known:
+                if isinstance(both, Point) or (both.lower == both.upper and name in graph.margins):
+                    return None
+                ranges[name] = both
+    except ImpossibleError:
+        return None
     return ranges
 
 

@@ -12,7 +12,6 @@ from pymc_npbn.spec.correlation import is_random
 from pymc_npbn.spec.graph import Arc, Graph
 from pymc_npbn.tape import Real
 
-
 _ABSENT = object()
 
 

@@ -87,8 +87,12 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Real], int | None]] = {  # None: any n
 }
 _CONSTANTS = {"pi": np.pi, "e": np.e, "inf": np.inf}
 _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Load, *_OPERATORS)
-_HINTS = {ast.BitXor: "^; write ** for a power", ast.BitAnd: "&; write and"}
-_HINTS |= {ast.BitOr: "|; write or", ast.Invert: "~; write not"}
+_HINTS: dict[type, str] = {
+    ast.BitXor: "^; write ** for a power",
+    ast.BitAnd: "&; write and",
+    ast.BitOr: "|; write or",
+    ast.Invert: "~; write not",
+}
 _TOO_DEEP = f"a formula may be nested at most {MAX_FORMULA_DEPTH} deep"
 
 

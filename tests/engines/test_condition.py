@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from arviz_stats import summary
 from arviz_stats.base import array_stats
 from scipy import integrate, special, stats
 
@@ -150,6 +151,8 @@ def test_perfect_arcs(build, copula):
     np.testing.assert_allclose(draw(net, {"a": 0.8, "b": 0.2})["b"], 0.2)
     a = draw(net, {"b": Interval(upper=1e-6)})["a"].values.ravel()
     assert stats.kstest((1 - a) * 1e6, "uniform").pvalue > 0.001
+    thin = draw(net, {"b": Interval(0.3, 0.30001)})
+    assert thin["a"].mean() == pytest.approx(0.699995, abs=3e-7)
     with pytest.raises(ValueError, match=r"'b'.*probability zero"):
         draw(net, {"a": 0.8, "b": 0.5})
 
@@ -178,6 +181,7 @@ def test_levels_labels_and_functions(build):
     posterior = draw(net, {"damage": "light"}, draws=3000, chains=3)
     assert dict(posterior.sizes) == {"chain": 3, "draw": 3000}
     assert (posterior["damage"] == "light").all()
+    assert summary(posterior).loc["twice", "r_hat"] < 1.01
     weights = density("frank", 0.7, GRID[700:900, None], GRID).sum(0)
     assert posterior["twice"].mean() == pytest.approx(2 * weights @ GRID / weights.sum(), abs=0.02)
 

@@ -19,8 +19,8 @@ def test_separation_agrees_with_networkx(random_network, seed):
     dag.add_nodes_from(net.nodes)
     for name in net.nodes:
         separation.add(name, list(dag.predecessors(name)))
-    for target, *given in list(combinations(np.random.default_rng(seed).permutation(12), 4))[::7]:
-        target, given = f"x{target}", [f"x{k}" for k in given]
+    for chosen in list(combinations(np.random.default_rng(seed).permutation(12), 4))[::7]:
+        target, *given = (f"x{k}" for k in chosen)
         needed = [n for n in given if not nx.is_d_separator(dag, target, n, set(given) - {n})]
         assert list(separation.relevant(target, given)) == needed
 

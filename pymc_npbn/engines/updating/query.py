@@ -51,6 +51,20 @@ def intersection(name: str, first: Point | Range | None, second: Point | Range) 
     raise impossible([name])
 
 
+def at_source(plan: Plan, name: str, item: Point | Range) -> tuple[str, Point | Range]:
+    """Pass evidence up arcs of r = 1 or -1, which leave the child no density to weigh."""
+    while name in plan.steps and (arc := plan.steps[name].perfect_arc):
+        if plan.steps[name].links[0].parent != Own(arc.parent):
+            break
+        name = arc.parent
+        if isinstance(item, Range):
+            item = Range(*sorted([item.lower * arc.r, item.upper * arc.r]))
+        else:
+            score = item.score * arc.r
+            item = Point(score, float(plan.graph.margins[name].value(Prob.from_score(score))))
+    return name, item
+
+
 class Query:
     """Checked evidence, and a ``plan`` in which the nodes of ``do`` have lost their parents.
 
@@ -80,21 +94,12 @@ class Query:
         self.plan = plan.cached(("do", cut), intervened) if cut else plan
         self.evidence: Evidence = {}
         for name in [n for n in (*plan.steps, *graph.functions) if n in self.stated]:
-            source, item = self._at_source(name, self.stated[name])
+            source, item = at_source(self.plan, name, self.stated[name])
             self.evidence[source] = intersection(name, self.evidence.get(source), item)
-
-    def _at_source(self, name: str, item: Point | Range) -> tuple[str, Point | Range]:
-        """Pass a value up arcs of r = 1 or -1, which leave the child no density to weigh."""
-        while isinstance(item, Point) and (arc := self.plan.steps[name].perfect_arc):
-            if self.plan.steps[name].links[0].parent != Own(arc.parent):
-                break
-            name, score = arc.parent, item.score * arc.r
-            item = Point(score, float(self.plan.graph.margins[name].value(Prob.from_score(score))))
-        return name, item
 
     def parts(self, event: Collection[str] = (), closed_form: bool = True) -> list[Part]:
         """Split the evidence and its ancestors. All the nodes of an event go in the first part."""
-        form = tuple((name, type(item)) for name, item in self.evidence.items())
+        form = tuple((name, self._is_observed(name)) for name in self.evidence)
         key = "parts", form, tuple(event), closed_form
         return self.plan.cached(
             key, lambda: [self._part(names, event, closed_form) for names in self._groups(event)]

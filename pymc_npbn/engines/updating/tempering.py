@@ -99,7 +99,7 @@ class Population:
         met, levels = self.particles.met, np.full_like(self.stage.levels, -1.0)
         levels[0] = 0.0
         if met.mean() < _SURVIVING / 3:
-            quota = int(_SURVIVING * len(met) / max(1, (self.stage.levels[1:] >= 0).sum()))
+            quota = int(_SURVIVING * len(met) / max(1, int((self.stage.levels[1:] >= 0).sum())))
             for k, distance in enumerate(self.particles.distance[1:], 1):
                 nearer = distance[(distance < self.stage.levels[k]) & ~met]
                 if len(nearer):
@@ -122,7 +122,7 @@ class Population:
         self.stage = replace(stage, mixture=Mixture(stage.target.size, clusters))
         self.particles = self.particles.take(resample(log_weights, self.islands, self.size, rng))
         start = self.particles.z
-        for rounds in range(1, 13):  # noqa: B007
+        for rounds in range(1, 13):
             self.particles, self.stage = self.stage.move(self.particles, rng)
             memory = _memory(start, self.particles.z)
             if memory.mean() < 0.4 and memory.max() < 0.7:

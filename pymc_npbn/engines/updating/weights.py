@@ -75,7 +75,9 @@ def compiled(
     stated = {name: item for name, item in evidence.items() if name in plan.steps}
     fields = {name: list(vars(item).values()) for name, item in stated.items()}
     numbers = np.array([x for row in fields.values() for x in row if not _is_open(x)])
-    form = tuple((n, type(stated[n]), *map(_is_open, row)) for n, row in fields.items())
+    form = tuple(
+        (n, isinstance(stated[n], Point), *map(_is_open, row)) for n, row in fields.items()
+    )
 
     def on_inputs(*inputs: Real) -> Sequence[Real]:
         rest: Iterator[Any] = iter(inputs[width:])
