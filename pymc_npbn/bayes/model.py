@@ -39,25 +39,7 @@ def to_pymc(
     shape: int | Sequence[int] | None = None,
     dims: str | Sequence[str] | None = None,
 ) -> pm.Model:
-    """Build a PyMC model with one named variable per node, or add them to the open model.
-
-    Parameters
-    ----------
-    given
-        Evidence by node: a value, a `Quantile` or an `Interval`.
-    do
-        Interventions, stated in the same way. They cut the arcs into their nodes.
-    name
-        A prefix for the variables, which are then called ``name::node``.
-    shape, dims
-        Make each node an array of independent cases. By default the nodes take the shape of the
-        network's random parameters, so they are scalars unless those vary by row.
-
-    Returns
-    -------
-    pymc.Model
-        A new model, the open one, or with ``name`` a model nested in the open one.
-    """
+    """`Network.to_pymc`."""
     for node in plan.graph.functions.keys() & set(do or ()):
         raise ValueError(f"node {node!r}: a functional node cannot be set; intervene on its inputs")
     evidence, forced = places(plan.graph, given), places(plan.graph, do)

@@ -18,13 +18,12 @@ from pymc_npbn.bayes.parameters import bind
 from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.probability import Probability, log_evidence
 from pymc_npbn.errors import ConvergenceError, about
-from pymc_npbn.spec.evidence import Point, Quantile, resolve
+from pymc_npbn.spec.evidence import Point, Quantile, Stated, resolve
 from pymc_npbn.spec.graph import variable_name
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
 
-type Stated = Mapping[str, Any] | None
 
 _FEWEST_EFFECTIVE = 25
 

@@ -28,10 +28,9 @@ def sample(
     memory.
     """
     from pymc_npbn.cli.tables import write_frames
-    from pymc_npbn.engines.forward import sample_chunks
 
     check_output(output, [model], TABLES)
-    write_frames(sample_chunks(options.load(model, define).plan, rows, seed), output)
+    write_frames(options.load(model, define).sample_chunks(rows, seed), output)
 
 
 def condition(

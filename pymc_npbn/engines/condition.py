@@ -1,6 +1,6 @@
 """Draws from a network given evidence, by the cheapest engine that passes its diagnostics."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from pymc_npbn.engines.updating.target import Target
 from pymc_npbn.engines.updating.weights import compiled, value, weigh
 from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.plan import Plan
-from pymc_npbn.spec.evidence import Evidence, Point
+from pymc_npbn.spec.evidence import Evidence, Point, Stated
 from pymc_npbn.spec.formula import evaluate_functions
 from pymc_npbn.spec.graph import variable_name
 from pymc_npbn.tape import Real
@@ -24,56 +24,22 @@ if TYPE_CHECKING:
 METHODS = ("exact", "gaussian", "importance", "smc", "mcmc")
 """The engines, in the order in which they are tried."""
 
-type Stated = Mapping[str, Any] | None
 type Sampler = Callable[..., "DataTree"]
 
 
 def condition(
     plan: Plan,
-    given: Stated = None,
+    given: Stated,
     *,
-    do: Stated = None,
-    draws: int = 1000,
-    chains: int = 4,
-    method: str | None = None,
-    random_seed: Any = None,
-    progressbar: bool = True,
-    mcmc: Sampler | None = None,
+    do: Stated,
+    draws: int,
+    chains: int,
+    method: str | None,
+    random_seed: Any,
+    progressbar: bool,
+    mcmc: Sampler | None,
 ) -> "DataTree":
-    """Draw from the network given evidence.
-
-    Parameters
-    ----------
-    given
-        By node: a value, a level, a `Quantile` or an `Interval`. A functional node takes an
-        `Interval`, True or False.
-    do
-        Interventions, stated in the same way. They change a node's descendants only.
-    draws, chains
-        The draws in each chain, and the number of chains, which are independent runs.
-    method
-        Force ``"exact"``, ``"gaussian"``, ``"importance"``, ``"smc"`` or ``"mcmc"``. By default
-        they are tried in this order until one passes its diagnostics.
-    random_seed
-        An integer or a NumPy ``Generator``.
-    progressbar
-        Whether a run of more than a few seconds shows its progress.
-    mcmc
-        The engine of last resort, which samples the PyMC model.
-
-    Returns
-    -------
-    xarray.DataTree
-        Its ``posterior`` has one (chain, draw) variable per node, in the node's units.
-        ``posterior.attrs["method"]`` is the engine that was used.
-
-    Raises
-    ------
-    ValueError
-        If the evidence has probability zero.
-    ConvergenceError
-        If no engine passes its diagnostics.
-    """
+    """`Network.condition`. ``mcmc`` is the engine of last resort, which samples the PyMC model."""
     import xarray as xr
 
     graph = plan.graph

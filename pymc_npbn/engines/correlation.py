@@ -20,27 +20,8 @@ _AIM, _BUDGET, _WORST = 1e-4, 2**24, 5e-3
 _MOST_POINTS = 2**28
 
 
-def rank_correlation(
-    plan: Plan, *, tolerance: float | None = None, threads: int | None = None
-) -> pd.DataFrame:
-    """Spearman's correlation of each pair of nodes, in the order added.
-
-    Margins play no part: for an ordinal node it is that of the underlying uniform. A functional
-    node is ranked by its values. Entries without a closed form come from fixed Sobol points.
-
-    Parameters
-    ----------
-    tolerance
-        The standard error allowed in those entries. By default it is 0.0001 for a small network,
-        and grows with the number of nodes to at most 0.005.
-    threads
-        By default a large job uses all cores.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Its ``attrs["standard_error"]`` is the largest that was measured, and 0 if all are exact.
-    """
+def rank_correlation(plan: Plan, *, tolerance: float | None, threads: int | None) -> pd.DataFrame:
+    """`Network.rank_correlation`."""
     if tolerance is not None:
         tolerance = positive_share("tolerance", tolerance)
     matrix, error = plan.cached(

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pymc_npbn.engines.condition import Sampler, Stated, posterior
+from pymc_npbn.engines.condition import Sampler, posterior
 from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.updating.run import Run
 from pymc_npbn.errors import about
 from pymc_npbn.plan import Plan
+from pymc_npbn.spec.evidence import Stated
 from pymc_npbn.spec.graph import variable_name
 
 type Columns = dict[str, np.ndarray]
@@ -30,36 +31,15 @@ class Do:
 def scenario_table(
     plan: Plan,
     scenarios: Mapping[str, Stated],
-    targets: str | Iterable[str] | None = None,
+    targets: str | Iterable[str] | None,
     *,
-    scale: str = "units",
-    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
-    draws: int = 20_000,
-    random_seed: Any = None,
-    mcmc: Sampler | None = None,
+    scale: str,
+    quantiles: Sequence[float],
+    draws: int,
+    random_seed: Any,
+    mcmc: Sampler | None,
 ) -> pd.DataFrame:
-    """Compare named scenarios.
-
-    Parameters
-    ----------
-    scenarios
-        Evidence by scenario name; ``{}`` is the network as it stands. Wrap a value in `Do` to
-        make it an intervention.
-    targets
-        The nodes to summarise, by default all.
-    scale
-        ``"units"``, or ``"quantile"`` for the place in the node's distribution without evidence.
-    quantiles
-        Those to report.
-    draws
-        Per scenario.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row per scenario. ``table[target]`` has the columns mean, sd, 5%, 50% and 95%. For a
-        node with labels, the quantiles are labels and the mean is of their positions.
-    """
+    """`Network.scenarios`."""
     levels = np.atleast_1d(np.asarray(quantiles, float))
     if not ((levels >= 0) & (levels <= 1)).all():
         raise ValueError(f"quantiles must lie in [0, 1], got {quantiles!r}")
@@ -82,14 +62,14 @@ def scenario_table(
 def scenario_draws(
     plan: Plan,
     scenarios: Mapping[str, Stated],
-    targets: str | Iterable[str] | None = None,
+    targets: str | Iterable[str] | None,
     *,
-    scale: str = "units",
-    draws: int = 10_000,
-    random_seed: Any = None,
-    mcmc: Sampler | None = None,
+    scale: str,
+    draws: int,
+    random_seed: Any,
+    mcmc: Sampler | None,
 ) -> dict[str, pd.DataFrame]:
-    """The draws behind `scenario_table`: by scenario, a frame with a column per target."""
+    """`Network.scenario_draws`."""
     margins = plan.graph.margins if scale == "units" else {}
     return {
         scenario: pd.DataFrame(
@@ -181,28 +161,13 @@ def influence(
     plan: Plan,
     target: str,
     *,
-    given: Stated = None,
-    do: Stated = None,
-    draws: int = 40_000,
-    random_seed: Any = None,
-    mcmc: Sampler | None = None,
+    given: Stated,
+    do: Stated,
+    draws: int,
+    random_seed: Any,
+    mcmc: Sampler | None,
 ) -> pd.DataFrame:
-    """Rank the nodes by their influence on a target.
-
-    Parameters
-    ----------
-    given, do
-        Evidence and interventions, as for `condition`. Nodes that they fix are left out.
-    draws
-        The errors of both measures are about ``1 / sqrt(draws)``.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row per node, largest ``correlation_ratio`` first. That is Var(E[target | node]) /
-        Var(target): the share of the variance that knowing the node would remove, whatever the
-        shape of the dependence. ``rank_correlation`` is Spearman's, which gives the direction.
-    """
+    """`Network.influence`."""
     plan.graph.require([target])
     draws = whole_number("draws", draws, 100)
     columns = _draws(plan, given, do, draws, np.random.default_rng(random_seed), mcmc)

@@ -13,28 +13,8 @@ from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.tape import Kernel, Real, kernel, where
 
 
-def logpdf(plan: Plan, rows: Any, *, tolerance: float = 1e-3, threads: int | None = None) -> Any:
-    """The joint log-density of each row, in the nodes' units.
-
-    An ordinal level contributes its probability, so the result is the proper mixed density. A
-    blank cell is integrated out. A value outside its margin's support gives -inf.
-
-    Parameters
-    ----------
-    rows
-        A DataFrame, dict or Series with every random node, matched by name; other columns are
-        ignored. Or an array, with the nodes in the order added. Or a Dask frame.
-    tolerance
-        Where ordinal parents or blanks need an integral: the error allowed in the log-density,
-        for each node that is integrated over.
-    threads
-        By default a large table uses all cores.
-
-    Returns
-    -------
-    numpy.ndarray
-        One number per row. For a Dask frame, a lazy Series.
-    """
+def logpdf(plan: Plan, rows: Any, *, tolerance: float, threads: int | None) -> Any:
+    """`Network.logpdf`. Rows that the direct program cannot answer go on to an integral."""
     tolerance = positive_share("tolerance", tolerance)
     if is_lazy(rows):
         from pymc_npbn.engines.partitioned import lazy_logpdf

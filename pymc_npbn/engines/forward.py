@@ -21,30 +21,12 @@ from pymc_npbn.tape import Real, kernel
 def sample(
     plan: Plan,
     n: int,
-    random_seed: Any = None,
+    random_seed: Any,
     *,
-    threads: int | None = None,
-    partitions: int | None = None,
+    threads: int | None,
+    partitions: int | None,
 ) -> pd.DataFrame:
-    """Draw rows from the network.
-
-    Parameters
-    ----------
-    n
-        The number of rows.
-    random_seed
-        An integer or a NumPy ``Generator``. The same seed gives the same rows, and a smaller
-        sample is the start of a larger one.
-    threads
-        By default a large sample uses all cores.
-    partitions
-        Return a lazy Dask frame of the same rows, in this many partitions.
-
-    Returns
-    -------
-    pandas.DataFrame
-        One column per node, in the order added. Labels are ordered categoricals.
-    """
+    """`Network.sample`."""
     n = whole_number("n", n, 0)
     if partitions is not None:
         from pymc_npbn.engines.partitioned import lazy_sample
@@ -59,20 +41,12 @@ def sample(
 def sample_chunks(
     plan: Plan,
     n: int,
-    random_seed: Any = None,
-    rows: int | None = None,
+    random_seed: Any,
+    rows: int | None,
     *,
-    threads: int | None = None,
+    threads: int | None,
 ) -> Iterator[pd.DataFrame]:
-    """Draw the rows of `sample` a frame at a time, so that they need not fit in memory.
-
-    Parameters
-    ----------
-    n, random_seed, threads
-        As for `sample`.
-    rows
-        Rows per frame. The default keeps a frame near 16 MB.
-    """
+    """`Network.sample_chunks`."""
     n, sampler = whole_number("n", n, 0), Sampler.of(plan)
     size = 32 * sampler.block if rows is None else whole_number("rows", rows, 1)
     stream = Stream.reserve(random_seed, n * sampler.width)

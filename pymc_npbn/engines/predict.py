@@ -22,40 +22,14 @@ from pymc_npbn.spec.graph import Graph
 def predict(
     plan: Plan,
     rows: Any,
-    targets: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None,
     *,
-    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
-    tolerance: float = 0.01,
-    threads: int | None = None,
-    mcmc: Callable[..., Any] | None = None,
+    quantiles: Sequence[float],
+    tolerance: float,
+    threads: int | None,
+    mcmc: Callable[..., Any] | None,
 ) -> pd.DataFrame:
-    """The mean and quantiles of other nodes, with each row as its own evidence.
-
-    The result is deterministic, and a row's does not depend on the other rows.
-
-    Parameters
-    ----------
-    rows
-        A DataFrame, dict or Series whose columns are nodes, or a Dask frame. Blanks are
-        unobserved.
-    targets
-        The nodes to predict; by default all that some row does not give. Where a row gives a
-        target, that value is the prediction: drop the column to predict it from the others.
-    quantiles
-        The probabilities to report.
-    tolerance
-        Where there is no closed form, the standard error allowed in a mean, as a share of the
-        target's standard deviation. The default is as good as 10,000 independent draws.
-    threads
-        By default a large job uses all cores.
-
-    Returns
-    -------
-    pandas.DataFrame
-        With the rows' index. ``result[target]`` has the columns ``mean``, ``5%``, ``50%`` and
-        ``95%``. If some column has an empirical margin, ``result["beyond_range"]`` is True in the
-        rows where a value lay beyond that margin's range and took the extreme rank.
-    """
+    """`Network.predict`. ``mcmc`` is passed on to `condition`, for rows that need it."""
     graph = plan.graph
     if is_lazy(rows):
         from pymc_npbn.engines.partitioned import lazy_predict
@@ -167,10 +141,9 @@ def _condition(cells: Cells, row: int, tolerance: float, mcmc: Any) -> Any:
     margins = cells.plan.graph.margins
     cells_of_row = zip(cells.names, cells.values[:, row], strict=True)
     given = {name: _stated(margins[name], x) for name, x in cells_of_row if not np.isnan(x)}
-    options = {"chains": 4, "random_seed": 0, "progressbar": False, "mcmc": mcmc}
-    return condition(
-        cells.plan, given, draws=max(1000, int(0.25 / tolerance**2)), **options
-    ).posterior
+    options = {"do": None, "method": None, "random_seed": 0, "progressbar": False, "mcmc": mcmc}
+    draws = max(1000, int(0.25 / tolerance**2))
+    return condition(cells.plan, given, draws=draws, chains=4, **options).posterior
 
 
 def _beyond_range(margins: dict[str, Margin], columns: dict[str, np.ndarray]) -> np.ndarray | None:

@@ -18,11 +18,9 @@ from pymc_npbn.engines.updating.weights import bounds
 from pymc_npbn.errors import ConvergenceError, ImpossibleError, about
 from pymc_npbn.numerics.prob import Prob, between
 from pymc_npbn.plan import Plan
-from pymc_npbn.spec.evidence import Evidence, Interval, Point, Quantile, Range, resolve
+from pymc_npbn.spec.evidence import Evidence, Interval, Point, Quantile, Range, Stated, resolve
 from pymc_npbn.spec.expression import Expression
 from pymc_npbn.spec.formula import make_function
-
-type Stated = Mapping[str, Any] | None
 
 _COMMON = 0.3
 """An event this likely is simply counted among draws given the evidence."""
@@ -55,36 +53,14 @@ class Probability:
 def probability(
     plan: Plan,
     event: Mapping[str, Any] | str,
-    given: Stated = None,
+    given: Stated,
     *,
-    do: Stated = None,
-    rtol: float = 0.01,
-    random_seed: Any = None,
-    progressbar: bool = True,
+    do: Stated,
+    rtol: float,
+    random_seed: Any,
+    progressbar: bool,
 ) -> Probability:
-    """The probability of an event given evidence.
-
-    Parameters
-    ----------
-    event
-        By node, an `Interval`, a level, or True or False for a functional node, all of which
-        must hold. Or a condition as a formula, such as ``"load > strength"``.
-    given, do
-        Evidence and interventions, as for `condition`.
-    rtol
-        The largest standard error, as a share of the probability.
-    random_seed
-        An integer or a NumPy ``Generator``.
-    progressbar
-        Whether a run of more than a few seconds shows its progress.
-
-    Raises
-    ------
-    ValueError
-        If the evidence has probability zero.
-    ConvergenceError
-        If ``rtol`` cannot be met.
-    """
+    """`Network.probability`."""
     if not isinstance(rtol, Number) or not 0 < rtol < 1:
         raise ValueError(f"rtol must lie between 0 and 1, got {rtol!r}")
     if isinstance(event, str):

@@ -49,6 +49,9 @@ class Range:
     upper: float
 
 
+type Stated = Mapping[str, Any] | None
+"""Evidence as a user states it: by node a value, a level, a `Quantile` or an `Interval`."""
+
 type Evidence = dict[str, Point | Range]
 
 

@@ -7,7 +7,6 @@ from scipy import integrate, special, stats
 import pymc_npbn as npbn
 from pymc_npbn import Interval, Quantile
 from pymc_npbn.copulas import get_family
-from pymc_npbn.engines.condition import condition
 from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.numerics.prob import Prob
 
@@ -15,8 +14,9 @@ GRID = (np.arange(1000) + 0.5) / 1000
 
 
 def draw(net, given, **options):
-    """Without the PyMC model to fall back on."""
-    return condition(net.plan, given, random_seed=1, progressbar=False, **options).posterior
+    posterior = net.condition(given, random_seed=1, progressbar=False, **options).posterior
+    assert posterior.attrs["method"] != "mcmc"
+    return posterior
 
 
 def assert_healthy(posterior, names):
@@ -234,15 +234,16 @@ def test_a_node_cannot_take_the_name_of_a_dimension(build):
         draw(build([("chain", "b", 0.5)]), {})
 
 
-def test_failure_escalates_and_gives_its_reasons(build):
+def test_failure_escalates_and_gives_its_reasons(build, monkeypatch):
     net = normals(build, [], nodes=["a", "b"])
     net.add_function("radius", "hypot(a, b)")
 
     def mcmc(*arguments, **options):
         raise ConvergenceError("R-hat is 2")
 
+    monkeypatch.setattr("pymc_npbn.network.questions._mcmc", mcmc)
     with pytest.raises(ConvergenceError, match=r"importance: .*smc: .*mcmc: R-hat is 2"):
-        draw(net, {"radius": Interval(1, 1 + 1e-7)}, mcmc=mcmc)
+        draw(net, {"radius": Interval(1, 1 + 1e-7)})
 
 
 def test_the_seed_fixes_the_draws(flight_crew):

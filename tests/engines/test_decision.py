@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import pymc_npbn as npbn
-from pymc_npbn.engines.decision import Do, scenario_draws
+from pymc_npbn.engines.decision import Do
 
 
 @pytest.mark.parametrize("copula", ["gaussian", "frank", "band_mixture"])
@@ -28,7 +28,7 @@ def test_interventions_labels_and_functions(build):
     table = net.scenarios(scenarios, random_seed=1)
     assert table["state", "50%"].tolist() == ["fine", "worn", "worn"]
     assert table["a", "mean"].tolist() == pytest.approx([0.5, 0.877, 0.5], abs=0.01)
-    draws = scenario_draws(net.plan, scenarios, ["a", "cube"], scale="quantile", random_seed=1)
+    draws = net.scenario_draws(scenarios, ["a", "cube"], scale="quantile", random_seed=1)
     np.testing.assert_allclose(draws["seen"]["cube"], draws["seen"]["a"], atol=0.01)
     with pytest.raises(ValueError, match="scenario 'bad': unknown node"):
         net.scenarios({"bad": {"z": 1}})

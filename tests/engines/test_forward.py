@@ -9,7 +9,6 @@ from scipy import stats
 
 import pymc_npbn as npbn
 from pymc_npbn.copulas import FAMILIES
-from pymc_npbn.engines.forward import sample_chunks
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def test_a_seed_gives_the_same_rows_however_the_work_is_split(mixed, flight_crew
         whole = net.sample(70_001, 5, threads=1)
         pd.testing.assert_frame_equal(net.sample(70_001, 5, threads=3), whole, check_exact=True)
         for rows in (9_999, None):
-            chunks = pd.concat(sample_chunks(net.plan, 70_001, 5, rows))
+            chunks = pd.concat(net.sample_chunks(70_001, 5, rows))
             pd.testing.assert_frame_equal(chunks, whole, check_exact=True)
         pd.testing.assert_frame_equal(net.sample(3, 5), whole[:3], check_exact=True)
 
@@ -69,7 +68,7 @@ def test_other_seeds(flight_crew):
 
 
 def test_no_rows(mixed):
-    for empty in (mixed.sample(0), *sample_chunks(mixed.plan, 0)):
+    for empty in (mixed.sample(0), *mixed.sample_chunks(0)):
         pd.testing.assert_frame_equal(empty, mixed.sample(1)[:0])
 
 
@@ -86,7 +85,7 @@ def test_bad_options(flight_crew):
     with pytest.raises(ValueError, match="random_seed"):
         flight_crew().sample(5, -1)
     with pytest.raises(ValueError, match="rows"):
-        sample_chunks(flight_crew().plan, 5, rows=0)
+        flight_crew().sample_chunks(5, rows=0)
 
 
 def test_frames_share_nothing(flight_crew):

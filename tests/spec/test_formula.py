@@ -44,7 +44,7 @@ def compiled(net):
         ("+".join(["a"] * 900), 900 * A),
         (lambda b, a, k=3: k * np.hypot(a, b), 3 * np.hypot(A, B)),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
 def test_arrays_and_programs_give_the_formula(formula, expected):
     net = network("a", "b", f=formula)
@@ -89,7 +89,7 @@ def test_callables_that_cannot_be_traced_still_run(formula, expected):
         (lambda *columns: 1, "inputs="),
         (3, "a formula or a callable"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else None,
 )
 def test_a_bad_formula_is_refused_at_once(formula, message):
     net = network("a", "b")

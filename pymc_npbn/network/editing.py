@@ -1,38 +1,20 @@
-"""The object that users hold."""
+"""Building and editing a network."""
 
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from pymc_npbn.copulas import Family
-from pymc_npbn.engines import density, forward
 from pymc_npbn.errors import about
 from pymc_npbn.margins import Margin, as_margin
 from pymc_npbn.plan import Plan, compile_plan
-from pymc_npbn.plan.accuracy import accuracy_table
 from pymc_npbn.plan.approximate import Memory
 from pymc_npbn.spec.correlation import is_random, is_varying
+from pymc_npbn.spec.formula import make_function
 from pymc_npbn.spec.graph import Arc, Graph
 
 
-class Network:
-    """A non-parametric Bayesian network.
-
-    Parameters
-    ----------
-    copula
-        The family of the arcs that name none.
-
-    Examples
-    --------
-    >>> net = Network(copula="gaussian")
-    >>> net.add_node("sleep")
-    >>> net.add_node("fitness")
-    >>> net.add_arc("sleep", "fitness", 0.9)
-    >>> net.sample(1000, random_seed=1).shape
-    (1000, 2)
-    """
+class Editable:
+    """A specification, and its plan, which is compiled on demand and dropped on each edit."""
 
     def __init__(self, copula: str | Family = "gaussian") -> None:
         self._graph = Graph(copula)
@@ -40,7 +22,7 @@ class Network:
         self._memory: Memory = {}
 
     @classmethod
-    def from_graph(cls, graph: Graph, memory: Memory | None = None) -> "Network":
+    def from_graph(cls, graph: Graph, memory: Memory | None = None) -> Self:
         """Wrap a specification, with any approximations that were already made for it."""
         net = cls()
         net._graph, net._memory = graph, dict(memory or {})
@@ -57,10 +39,6 @@ class Network:
         if self._plan is None:
             self._plan = compile_plan(self._graph, self._memory)
         return self._plan
-
-    def _fixed_plan(self) -> Plan:
-        self.plan.require_fixed()
-        return self.plan
 
     @property
     def nodes(self) -> list[str]:
@@ -89,6 +67,23 @@ class Network:
             Without one the node is on the quantile scale.
         """
         self._graph.add_node(name, _margin(name, margin))
+        self._plan = None
+
+    def add_function(
+        self, name: str, formula: str | Callable[..., Any], inputs: Sequence[str] | None = None
+    ) -> None:
+        """Add a node that is computed from others.
+
+        Parameters
+        ----------
+        formula
+            Text such as ``"strength - load"``, or a callable.
+        inputs
+            The nodes to pass to a callable, in order. By default its parameters name them.
+        """
+        with about(f"node {name!r}"):
+            function = make_function(name, formula, inputs, self.nodes, self.margins)
+        self._graph.add_function(function)
         self._plan = None
 
     def set_margin(self, name: str, margin: Any) -> None:
@@ -132,9 +127,9 @@ class Network:
         self._graph.remove_node(name)
         self._plan = None
 
-    def copy(self) -> "Network":
+    def copy(self) -> Self:
         """A network that can be edited without changing this one."""
-        return Network.from_graph(self._graph.copy(), self._memory)
+        return self.from_graph(self._graph.copy(), self._memory)
 
     __copy__ = copy
 
@@ -142,98 +137,6 @@ class Network:
         """The correlations that the graph needs, such as ``r(load, rest | duty)``."""
         graph = self._graph
         return [arc.label for name in graph.order() for arc in graph.arcs_into(name)]
-
-    def accuracy(self) -> pd.DataFrame:
-        """Say for each arc how its parent conditional is computed, and how well.
-
-        Returns
-        -------
-        DataFrame
-            By (parent, child): the ``method``, whether it is ``exact``, the measured
-            root-mean-square ``error`` of the conditional quantile, and ``error_in_r``, by which
-            that weakens the arc's correlation.
-        """
-        return accuracy_table(self.plan)
-
-    def add_function(self, name: str, formula: Any, inputs: Any = None) -> None:
-        """Add a node that is computed from others."""
-        from pymc_npbn.spec.formula import make_function
-
-        with about(f"node {name!r}"):
-            function = make_function(name, formula, inputs, self.nodes, self.margins)
-        self._graph.add_function(function)
-        self._plan = None
-
-    def sample(self, n: int, random_seed: Any = None, **options: Any) -> pd.DataFrame:
-        """Draw ``n`` rows."""
-        return forward.sample(self._fixed_plan(), n, random_seed, **options)
-
-    def sample_chunks(self, n: int, random_seed: Any = None, **options: Any) -> Any:
-        """Draw ``n`` rows a frame at a time."""
-        return forward.sample_chunks(self._fixed_plan(), n, random_seed, **options)
-
-    def logpdf(self, rows: Any, **options: Any) -> np.ndarray:
-        """The joint log-density of each row."""
-        return density.logpdf(self._fixed_plan(), rows, **options)
-
-    def rank_correlation(self, **options: Any) -> pd.DataFrame:
-        """Spearman's correlation of each pair of nodes."""
-        from pymc_npbn.engines.correlation import rank_correlation
-
-        return rank_correlation(self._fixed_plan(), **options)
-
-    def predict(self, rows: Any, targets: Any = None, **options: Any) -> pd.DataFrame:
-        """Summarise the other nodes given each row."""
-        from pymc_npbn.engines.predict import predict
-
-        return predict(self._fixed_plan(), rows, targets, mcmc=_mcmc, **options)
-
-    def condition(self, given: Any = None, **options: Any) -> Any:
-        """Draw from the network given evidence."""
-        from pymc_npbn.engines.condition import condition
-
-        return condition(self._fixed_plan(), given, mcmc=_mcmc, **options)
-
-    def probability(self, event: Any, given: Any = None, **options: Any) -> Any:
-        """The probability of an event given evidence."""
-        from pymc_npbn.engines.probability import probability
-
-        return probability(self._fixed_plan(), event, given, **options)
-
-    def scenarios(self, scenarios: Any, targets: Any = None, **options: Any) -> pd.DataFrame:
-        """Compare named sets of evidence."""
-        from pymc_npbn.engines.decision import scenario_table
-
-        return scenario_table(self._fixed_plan(), scenarios, targets, mcmc=_mcmc, **options)
-
-    def scenario_draws(self, scenarios: Any, targets: Any = None, **options: Any) -> Any:
-        """Draws under each of several named sets of evidence."""
-        from pymc_npbn.engines.decision import scenario_draws
-
-        return scenario_draws(self._fixed_plan(), scenarios, targets, mcmc=_mcmc, **options)
-
-    def influence(self, target: str, **options: Any) -> pd.DataFrame:
-        """Rank the nodes by their influence on a target."""
-        from pymc_npbn.engines.decision import influence
-
-        return influence(self._fixed_plan(), target, mcmc=_mcmc, **options)
-
-    def to_pymc(self, given: Any = None, **options: Any) -> Any:
-        """Build a PyMC model with one random variable per node."""
-        from pymc_npbn.bayes.model import to_pymc
-
-        return to_pymc(self.plan, given, **options)
-
-    def save(self, path: Any) -> None:
-        """Write the network to a JSON file, atomically."""
-        from pymc_npbn.storage import write_graph
-
-        write_graph(self._graph, path)
-
-    def _repr_png_(self) -> bytes | None:
-        from pymc_npbn.plots import notebook_png
-
-        return notebook_png(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_plan": None, "_memory": {}}
@@ -245,12 +148,6 @@ class Network:
         lines += [f"  {f.name} = {f.formula or 'callable'}" for f in graph.functions.values()]
         lines += [f"  {arc.label} = {_show(arc.r)}, {arc.family}" for arc in self.arcs]
         return "\n".join(lines)
-
-
-def _mcmc(*arguments: Any, **options: Any) -> Any:
-    from pymc_npbn.bayes.sampling import draw_posterior
-
-    return draw_posterior(*arguments, **options)
 
 
 def _show(r: Any) -> str:
