@@ -6,6 +6,7 @@ from importlib import import_module
 AREAS = [
     "vines",
     "rows",
+    "margins",
     "updating",
     "learning",
     "planning",

@@ -17,9 +17,9 @@ from pymc_npbn.bayes.distribution import labelled_parameters
 from pymc_npbn.bayes.parameters import bind
 from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.probability import Probability, log_evidence
+from pymc_npbn.engines.results import encoded_columns, posterior_group
 from pymc_npbn.errors import ConvergenceError, about
 from pymc_npbn.spec.evidence import Point, Quantile, Stated, resolve
-from pymc_npbn.spec.graph import variable_name
 
 if TYPE_CHECKING:
     from pymc_npbn.network import Network
@@ -184,19 +184,15 @@ class PosteriorNetwork:
         places = (np.arange(draws * chains) + rng.random()) / (draws * chains)
         counts = np.bincount(weights.cumsum()[:-1].searchsorted(places))
         options = {"do": do, "chains": 1, "random_seed": rng, "progressbar": False}
-        parts = [
-            net.condition(given, draws=max(count, 100), **options)["posterior"]
-            for net, count in zip(nets, counts.tolist(), strict=False)
-            if count
-        ]
-        variables = {}
-        for name in map(variable_name, self._net.nodes):
-            pieces = zip(parts, counts[counts > 0], strict=True)
-            joined = np.concatenate([part[name].values[0, :count] for part, count in pieces])
-            variables[name] = (("chain", "draw"), joined.reshape(chains, draws))
-        coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        attributes = parts[0].attrs | {"effective_parameter_draws": _effective(weights)}
-        return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coordinates, attributes)})
+        pieces = []
+        for net, count in zip(nets, counts.tolist(), strict=False):
+            if count:
+                part = net.condition(given, draws=max(count, 100), **options)["posterior"]
+                pieces.append({n: x[:count] for n, x in encoded_columns(net.graph, part).items()})
+        columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        attributes = part.attrs | {"effective_parameter_draws": _effective(weights)}
+        group = posterior_group(nets[0].graph, columns, chains, attributes)
+        return xr.DataTree.from_dict({"posterior": group})
 
     def probability(
         self,

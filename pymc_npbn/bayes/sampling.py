@@ -10,6 +10,7 @@ from arviz_stats.base import array_stats
 from pymc.exceptions import SamplingError
 
 from pymc_npbn.bayes.model import to_pymc
+from pymc_npbn.engines.results import posterior_group
 from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.plan import Plan
 from pymc_npbn.spec.graph import variable_name
@@ -47,19 +48,17 @@ def draw_posterior(
     else:
         tree, drawn = xr.DataTree(), xr.Dataset()
 
-    graph, variables = plan.graph, {}
-    for name in graph.names:
+    columns = {}
+    for name in plan.graph.names:
         if (key := variable_name(name)) in drawn:
-            values = drawn[key].to_numpy()
+            columns[name] = drawn[key].to_numpy()
         else:
             (constant,) = model.replace_rvs_by_values([model[key]])
-            values = np.full((chains, draws), constant.eval(mode="FAST_COMPILE"))
-        decoded = graph.margins[name].decode(values) if name in graph.margins else values
-        variables[key] = ("chain", "draw"), decoded
-    coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    groups = {"posterior": xr.Dataset(variables, coordinates, drawn.attrs)}
+            columns[name] = np.full((chains, draws), constant.eval(mode="FAST_COMPILE"))
+    groups = {"posterior": posterior_group(plan.graph, columns, chains, drawn.attrs)}
     if "sample_stats" in tree:
-        groups["sample_stats"] = tree["sample_stats"].to_dataset().assign_coords(coordinates)
+        stats = tree["sample_stats"].to_dataset()
+        groups["sample_stats"] = stats.assign_coords(chain=range(chains), draw=range(draws))
     return xr.DataTree.from_dict(groups)
 
 

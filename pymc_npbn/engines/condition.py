@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymc_npbn.engines.parallel import block_rows, whole_number
+from pymc_npbn.engines.results import posterior_group
 from pymc_npbn.engines.updating.importance import FEW_DIMENSIONS, Search, independent_draws
 from pymc_npbn.engines.updating.query import Part, Query
 from pymc_npbn.engines.updating.run import Escalate, Run
@@ -15,7 +16,6 @@ from pymc_npbn.errors import ConvergenceError
 from pymc_npbn.plan import Plan
 from pymc_npbn.spec.evidence import Evidence, Point, Stated
 from pymc_npbn.spec.formula import evaluate_functions
-from pymc_npbn.spec.graph import variable_name
 from pymc_npbn.tape import Real
 
 if TYPE_CHECKING:
@@ -51,18 +51,8 @@ def condition(
         plan, given, do, draws, chains, method, Run(random_seed, progressbar), mcmc
     )
     if isinstance(values, dict):
-        variables = {}
-        for name in graph.names:
-            x = graph.margins[name].decode(values[name]) if name in graph.margins else values[name]
-            variables[variable_name(name)] = ("chain", "draw"), x.reshape(chains, draws)
-        coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        attributes = {"inference_library": "pymc_npbn", "sample_dims": ["chain", "draw"]}
-        group = xr.DataTree(xr.Dataset(variables, coordinates, attributes))
+        group = xr.DataTree(posterior_group(graph, values, chains, {}))
         values = xr.DataTree(children={"posterior": group})
-    # ArviZ fails on a variable of text, but passes over a coordinate, which is read the same way.
-    labelled = [variable_name(n) for n, m in graph.margins.items() if getattr(m, "labels", None)]
-    if labelled:
-        values["posterior"] = values["posterior"].to_dataset().set_coords(labelled)
     values.attrs["method"] = values["posterior"].attrs["method"] = used
     return values
 

@@ -10,11 +10,11 @@ from scipy import special
 
 from pymc_npbn.engines.condition import Sampler, posterior
 from pymc_npbn.engines.parallel import whole_number
+from pymc_npbn.engines.results import encoded_columns
 from pymc_npbn.engines.updating.run import Run
 from pymc_npbn.errors import about
 from pymc_npbn.plan import Plan
 from pymc_npbn.spec.evidence import Stated
-from pymc_npbn.spec.graph import variable_name
 
 type Columns = dict[str, np.ndarray]
 
@@ -143,13 +143,9 @@ def _draws(
     result, _ = posterior(
         plan, given, do, -(-count // _CHAINS), _CHAINS, None, Run(rng, True), mcmc
     )
-    if isinstance(result, dict):
-        return {name: x[:count] for name, x in result.items()}
-    margins, group = plan.graph.margins, result["posterior"]
-    columns = {
-        name: group[variable_name(name)].to_numpy().ravel()[:count] for name in plan.graph.names
-    }
-    return {n: margins[n].encode(x) if n in margins else x for n, x in columns.items()}
+    if not isinstance(result, dict):
+        result = encoded_columns(plan.graph, result["posterior"])
+    return {name: x[:count] for name, x in result.items()}
 
 
 def _require_defined(name: str, x: np.ndarray) -> None:

@@ -25,7 +25,8 @@ def test_every_node_comes_back_in_its_units(net):
         tree = net.condition({"load": 12.0}, do={"wind": 0.3}, method="mcmc", **options)
     posterior = tree.posterior
     assert not outer.named_vars
-    assert [x.shape for x in posterior.values()] == [(1, 700)] * len(net.nodes)
+    assert [x.shape for x in posterior.values()] == [(1, 700)] * 3
+    assert posterior["soil"].shape == (1, 700)
     for name, value in {"load": 12, "twice (kN\u2215m)": 24, "wind": 0.3}.items():
         np.testing.assert_allclose(posterior[name], value)
     rows = net.sample(400_000, random_seed=0)
