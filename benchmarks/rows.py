@@ -37,9 +37,10 @@ def sampling(net, data, matrix):
         def theirs(n=n):
             return generate_samples(matrix, n, list(data), data)
 
-        # The peer gives the levels of the three tied columns other shares than the data do.
-        gap = ours().iloc[:, 3:].corr("spearman") - theirs().iloc[:, 3:].corr("spearman").to_numpy()
-        assert gap.abs().max(axis=None) < 7 / np.sqrt(n)
+        # Ties lower the correlations of the first three columns. The peer's are all up to 0.02 off.
+        for rows, bias in [(ours(), 0), (theirs(), 0.02)]:
+            gap = rows.iloc[:, 3:].corr("spearman") - matrix[3:, 3:]
+            assert gap.abs().max(axis=None) < bias + 5 / np.sqrt(n)
         yield measure(f"sample the bridge, {n:,} rows", ours, "PyBanshee", theirs, target)
 
 

@@ -13,8 +13,10 @@ from scipy import stats
 import pymc_npbn as npbn
 
 from .harness import CASES, Result, best, measure, once
-from .pymc_nodes import ARCS, crew_by_hand, frank_theta
+from .pymc_nodes import CREW, crew_by_hand, frank_theta
 from .rows import bridge
+
+ARCS = CREW["arcs"]
 
 
 def network(arcs, copula):

@@ -5,11 +5,9 @@ rewrite a network's log-density and gradient are one operation, whatever its siz
 have in common is computed once.
 """
 
-import gc
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
 from typing import Any
@@ -31,6 +29,7 @@ from pymc_npbn import tape
 from pymc_npbn.bayes.native import over_cells
 from pymc_npbn.bayes.op import Formula
 from pymc_npbn.tape import Real
+from pymc_npbn.tape.trace import collector_paused
 
 _MOVES = (Subtensor, Reshape, DimShuffle, Join, MakeVector)
 """Operations that only rearrange cells."""
@@ -155,22 +154,10 @@ def _fuse(fgraph: FunctionGraph, group: list[Apply]) -> None:
     fgraph.replace_all(list(zip(outputs, fused, strict=True))[::-1], reason="npbn_fusion")
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Tracing makes millions of small objects, and Python would keep searching them for cycles."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 class Fusion(GraphRewriter):
     """Leaves alone any graph that has no formula in it."""
 
-    @_collector_paused()
+    @collector_paused()
     def apply(self, fgraph: FunctionGraph) -> None:
         if any(isinstance(node.op, Formula) for node in fgraph.apply_nodes):
             for group in _stages(fgraph):

@@ -13,9 +13,9 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from pymc_npbn.arguments import positive_share, whole_number
 from pymc_npbn.bayes.distribution import labelled_parameters
 from pymc_npbn.bayes.parameters import bind
-from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.probability import Probability, log_evidence
 from pymc_npbn.engines.results import encoded_columns, posterior_group
 from pymc_npbn.errors import ConvergenceError, about
@@ -219,9 +219,7 @@ class PosteriorNetwork:
         networks
             The least effective number of parameter draws to use.
         """
-        for name, share in {"ci_prob": ci_prob, "rtol": rtol}.items():
-            if not 0 < share < 1:
-                raise ValueError(f"{name} must lie between 0 and 1, got {share!r}")
+        ci_prob, rtol = positive_share("ci_prob", ci_prob), positive_share("rtol", rtol)
         rng, networks = np.random.default_rng(random_seed), whole_number("networks", networks, 1)
         options = {"do": do, "random_seed": rng, "progressbar": False}
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymc_npbn.engines.parallel import block_rows, whole_number
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.engines.results import posterior_group
 from pymc_npbn.engines.updating.importance import FEW_DIMENSIONS, Search, independent_draws
 from pymc_npbn.engines.updating.query import Part, Query
@@ -17,6 +17,7 @@ from pymc_npbn.plan import Plan
 from pymc_npbn.spec.evidence import Evidence, Point, Stated
 from pymc_npbn.spec.formula import evaluate_functions
 from pymc_npbn.tape import Real
+from pymc_npbn.tape.parallel import block_rows
 
 if TYPE_CHECKING:
     from xarray import DataTree

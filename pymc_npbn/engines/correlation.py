@@ -3,16 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from pymc_npbn.arguments import positive_share
 from pymc_npbn.copulas.gaussian import rank_from_pearson
 from pymc_npbn.engines.forward import uniform
 from pymc_npbn.engines.latent.pieces import sources
 from pymc_npbn.engines.latent.points import SOBOL_DIMENSIONS
-from pymc_npbn.engines.parallel import in_blocks, positive_share
 from pymc_npbn.errors import AccuracyError
 from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.plan.linear import Loadings
 from pymc_npbn.spec.formula import evaluate_functions
 from pymc_npbn.tape import Real, kernel
+from pymc_npbn.tape.parallel import in_blocks
 
 _REPLICATES = 8
 _AIM, _BUDGET, _WORST = 1e-4, 2**24, 5e-3

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.engines.condition import Sampler, posterior
-from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.results import encoded_columns
 from pymc_npbn.engines.updating.run import Run
 from pymc_npbn.errors import about

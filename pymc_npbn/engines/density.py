@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pymc_npbn.engines.parallel import block_rows, in_blocks, positive_share
+from pymc_npbn.arguments import positive_share
 from pymc_npbn.engines.table import encode_columns, is_lazy, rows_of, stacked
 from pymc_npbn.errors import AccuracyError
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.tape import Kernel, Real, kernel, where
+from pymc_npbn.tape.parallel import block_rows, in_blocks
 
 
 def logpdf(plan: Plan, rows: Any, *, tolerance: float, threads: int | None) -> Any:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_npbn.engines.parallel import block_rows, in_blocks, whole_number
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
 from pymc_npbn.spec.formula import evaluate_functions
 from pymc_npbn.tape import Real, kernel
+from pymc_npbn.tape.parallel import block_rows, in_blocks
 
 
 def sample(

@@ -8,9 +8,9 @@ from uuid import uuid4
 
 import pandas as pd
 
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.engines.density import logpdf
 from pymc_npbn.engines.forward import Sampler, Stream
-from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.plan import Plan
 
 try:

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_npbn.arguments import positive_share
 from pymc_npbn.engines.latent.cells import Cells, distinct
 from pymc_npbn.engines.latent.means import FARTHEST
 from pymc_npbn.engines.latent.pieces import sources
 from pymc_npbn.engines.latent.summary import Question, summarise
-from pymc_npbn.engines.parallel import block_rows, positive_share
 from pymc_npbn.engines.table import encode_columns, is_lazy, rows_of, stacked
 from pymc_npbn.errors import ConvergenceError, about
 from pymc_npbn.margins import Empirical, Margin
 from pymc_npbn.plan import Plan
 from pymc_npbn.spec.evidence import resolve
 from pymc_npbn.spec.graph import Graph
+from pymc_npbn.tape.parallel import block_rows
 
 
 def predict(

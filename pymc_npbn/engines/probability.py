@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real as Number
 from typing import Any
 
 import numpy as np
 
+from pymc_npbn.arguments import positive_share
 from pymc_npbn.engines.updating import splitting
 from pymc_npbn.engines.updating.diagnostics import Tally
 from pymc_npbn.engines.updating.importance import Search, Undefined, integral, is_enough
@@ -61,8 +61,7 @@ def probability(
     progressbar: bool,
 ) -> Probability:
     """`Network.probability`."""
-    if not isinstance(rtol, Number) or not 0 < rtol < 1:
-        raise ValueError(f"rtol must lie between 0 and 1, got {rtol!r}")
+    rtol = positive_share("rtol", rtol)
     if isinstance(event, str):
         plan, event = _with_condition(plan, event)
     if not hasattr(event, "items"):

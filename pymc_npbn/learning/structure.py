@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_npbn.engines.parallel import whole_number
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.errors import about
 from pymc_npbn.learning.curvature import spurious_arcs
 from pymc_npbn.learning.fitting import Quantifier, pairs_of, skeleton

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_npbn.arguments import whole_number
 from pymc_npbn.copulas import get_family
-from pymc_npbn.engines.parallel import whole_number
 from pymc_npbn.engines.table import rows_of
 from pymc_npbn.learning import matrices
 from pymc_npbn.learning.hidden import observed_chain, redraw

@@ -10,9 +10,10 @@ from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan.chain import Chain
 from pymc_npbn.plan.steps import Conditional, Own, Plan
 from pymc_npbn.tape import Kernel, Real, kernel
+from pymc_npbn.tape.parallel import on_threads, run_kernel
 
 _BITS = 17
-_BLOCK = 1024
+_BLOCK, _TASK = 1024, 2**15
 
 
 @cache
@@ -39,13 +40,24 @@ def _sobol(dimension: int) -> np.ndarray:
     return (points.ravel() + 0.5) * 2.0**-32
 
 
-def cross_products(program: Kernel, inputs: np.ndarray, count: int) -> np.ndarray:
-    """The mean product of each of a program's first ``count`` results with each result."""
-    total, out = np.zeros((count, program.results)), np.empty((program.results, _BLOCK))
-    for start in range(0, inputs.shape[1], _BLOCK):
-        program(inputs[:, start : start + _BLOCK], out)
-        total += out[:count] @ out.T
-    return total / inputs.shape[1]
+def cross_products(program: Kernel, sets: np.ndarray, count: int) -> np.ndarray:
+    """The mean product of each of a program's first ``count`` results with each result.
+
+    ``sets`` is (input, set, draw), and there is one matrix for each set.
+    """
+    rows = sets.shape[2]
+    size = min(rows, _TASK)
+
+    def total(inputs: np.ndarray) -> np.ndarray:
+        products, out = np.zeros((count, program.results)), np.empty((program.results, _BLOCK))
+        for start in range(0, size, _BLOCK):
+            program(inputs[:, start : start + _BLOCK], out)
+            products += out[:count] @ out.T
+        return products
+
+    tasks = [x[:, k : k + size] for x in sets.swapaxes(0, 1) for k in range(0, rows, size)]
+    totals = np.reshape(on_threads(total, tasks), (sets.shape[1], -1, count, program.results))
+    return totals.sum(axis=1) / rows
 
 
 class Draws:
@@ -94,12 +106,12 @@ class Draws:
 
         uniforms = _sobol(self.coordinate[name])
         program, inputs = self.prepare(draw, self._plan.steps[name].parents, uniforms)
-        return program(inputs)[0].astype(np.float32)
+        return run_kernel(program, inputs)[0].astype(np.float32)
 
     def scores(self, conditionals: Sequence[Conditional], names: Sequence[str]) -> np.ndarray:
         """The scores of conditionals of the nodes ``names``. Costly ones are kept for a while."""
         program, inputs = self.prepare(lambda c: [c.get(x).score for x in conditionals], names)
-        columns = program(inputs)
+        columns = run_kernel(program, inputs)
         for conditional, column in zip(conditionals, columns, strict=True):
             if conditional.error:
                 self._recent.setdefault(conditional, column)

@@ -6,6 +6,7 @@ in the tails. It is affordable while no sum involves more than three nodes at a 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -16,6 +17,7 @@ from pymc_npbn.plan.chain import Chain
 from pymc_npbn.plan.separation import Separation
 from pymc_npbn.plan.steps import Plan, Step
 from pymc_npbn.tape import Real, take
+from pymc_npbn.tape.parallel import on_threads
 
 _SUMMED, _KEPT = 8.0, 7.0
 """Scores are summed out to the first bound, and tabulated out to the second."""
@@ -73,7 +75,8 @@ def _elimination(families: list[set[str]], kept: set[str]) -> tuple[list[str], i
     return order, width
 
 
-def _factor(plan: Plan, step: Step, grid: np.ndarray) -> Factor:
+@np.errstate(all="ignore")
+def _factor(plan: Plan, grid: np.ndarray, step: Step) -> Factor:
     """The probability of each of a node's cells, at each grid point of its parents."""
     chain, spacing = Chain(plan), grid[1] - grid[0]
     *parents, own = np.ix_(*[grid] * (len(step.parents) + 1))
@@ -142,7 +145,7 @@ def tabulate(
     tables, fine = [], np.linspace(-_SUMMED, _SUMMED, _POINTS[width])
     with np.errstate(all="ignore"):
         for grid in (fine, fine[::2]):
-            joint = _joint([_factor(plan, step, grid) for step in steps], order, kept)
+            joint = _joint(on_threads(partial(_factor, plan, grid), steps), order, kept)
             tables.append(_table(joint, grid, plan.steps[target].smooth))
     # Compare between the grid points, weighting by the target's density given normal others.
     points = np.array(

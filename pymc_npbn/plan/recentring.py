@@ -69,7 +69,8 @@ def recentring(step: Step, draws: Draws) -> Recentring | None:
         return columns
 
     draws.scores([link.parent for link in step.links], step.parents)  # kept, to draw the node
-    products = cross_products(*draws.prepare(tails, step.parents), 2 * len(knots) + 1)
+    program, inputs = draws.prepare(tails, step.parents)
+    (products,) = cross_products(program, inputs[:, None], 2 * len(knots) + 1)
     means, nominal = products[0, 1:], special.ndtr(-abs(knots))
     covariance = products[1:, 1:] - np.outer(means, means)
     y, x = np.arange(0, len(means), 2), np.arange(1, len(means), 2)

@@ -29,6 +29,7 @@ from pymc_npbn.plan.flow import (
     warp,
 )
 from pymc_npbn.tape import Real, kernel
+from pymc_npbn.tape.parallel import on_threads
 
 _POWERS = 9
 _DETERMINED = 1e-5
@@ -117,8 +118,7 @@ class _Fit:
             return [*_stein_scores(e), *[basis[term] for term in terms]]
 
         program = kernel(columns, len(self.draws))
-        sets = (self.draws[:, half, :rows] for half in range(2))
-        means = np.array([cross_products(program, draws, _POWERS) for draws in sets])
+        means = cross_products(program, self.draws[:, :, :rows], _POWERS)
         return -_shapes()[0] @ means[:, :, _POWERS:]
 
     def refine(self, rows: int, last: bool) -> tuple[float, float]:
@@ -165,12 +165,13 @@ class _Fit:
             return [index]
 
         program, cells = kernel(cell, len(self.draws)), side ** len(strongest)
-        excess = []
-        for half in range(2):
+
+        def excess(half: int) -> np.ndarray:
             counts = np.bincount(program(self.draws[:, half])[0].astype(int), None, cells * levels)
             below = np.cumsum(counts.reshape(cells, levels), axis=1) * (cells / counts.sum())
-            excess.append(below - below[:, -1:] * np.arange(1, levels + 1) / levels)
-        squares = np.mean(excess[0] * excess[1], axis=1)
+            return below - below[:, -1:] * np.arange(1, levels + 1) / levels
+
+        squares = np.mean(np.multiply(*on_threads(excess, range(2))), axis=1)
         return float(np.sqrt(max(squares.mean() - squares.std() / np.sqrt(cells), 0.0)))
 
 

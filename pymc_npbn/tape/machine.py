@@ -12,12 +12,12 @@ from numba import njit, types
 from pymc_npbn.tape import elementary
 
 OPCODES = (  # noqa: SIM905
-    "load store fill shift scale axpy add subtract multiply divide chain negative absolute "
+    "load store fill shift scale axpy fma add subtract multiply divide chain negative absolute "
     "minimum maximum less less_equal equal where floor sqrt exp expm1 log log1p ndtr ndtri "
     "take search power sin cos arcsin arctan"
 ).split()
 (
-    LOAD, STORE, FILL, SHIFT, SCALE, AXPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, CHAIN, NEGATIVE,
+    LOAD, STORE, FILL, SHIFT, SCALE, AXPY, FMA, ADD, SUBTRACT, MULTIPLY, DIVIDE, CHAIN, NEGATIVE,
     ABSOLUTE, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE, FLOOR, SQRT, EXP, EXPM1, LOG,
     LOG1P, NDTR, NDTRI, TAKE, SEARCH, POWER, SIN, COS, ARCSIN, ARCTAN,
 ) = range(len(OPCODES))  # fmt: skip
@@ -75,6 +75,9 @@ def execute(  # noqa: C901
                 constant = pool[y]
                 for i in range(n):
                     r[d + i] = r[a + i] * constant + r[c + i]
+            elif op == FMA:
+                for i in range(n):
+                    r[d + i] = r[a + i] * r[b + i] + r[c + i]
             elif op == ADD:
                 for i in range(n):
                     r[d + i] = r[a + i] + r[b + i]

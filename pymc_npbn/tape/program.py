@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pymc_npbn.tape.trace import Real, Trace, trace
+from pymc_npbn.tape.trace import Real, Trace, collector_paused, trace
 
 type Line = tuple[str, int, list[int], list[int]]
 """An operation, the node that it defines, its operands, and which of them are registers."""
+
+_SUMS = {"scale": "axpy", "multiply": "fma"}
+"""The instruction for each kind of product plus a term."""
 
 
 class Kernel:
@@ -63,6 +66,7 @@ class _OnArrays(Kernel):
                     column[block] = result
 
 
+@collector_paused()
 def kernel(function: Callable[..., Sequence[Real]], arity: int) -> Kernel:
     """Prepare a formula for many rows.
 
@@ -89,8 +93,7 @@ class _Assembler:
         self._size = 0
         self._places: dict[int, int] = {}
         self._loaded: set[int] = set()
-        self._products: dict[int, tuple[int, int]] = {}  # held back, to merge with a sum
-        self._spare = len(self.nodes)
+        self._products: dict[int, Line] = {}  # held back, to merge with a sum
 
     def place(self, data: Any) -> int:
         if id(data) not in self._places:
@@ -104,15 +107,12 @@ class _Assembler:
         op, reads, data = self.nodes[k]
         if op == "frozen":
             return self.register(reads[0])
-        if op == "constant":
-            self._spare += 1
-            self.lines.append(("fill", self._spare, [self.place(data)], []))
-            return self._spare
-        if op == "input" and k not in self._loaded:
+        if op in ("input", "constant") and k not in self._loaded:
             self._loaded.add(k)
-            self.lines.append(("load", k, [data], []))
+            load = ("load", data) if op == "input" else ("fill", self.place(data))
+            self.lines.append((load[0], k, [load[1]], []))
         elif k in self._products:
-            self.lines.append(("scale", k, list(self._products.pop(k)), [0]))
+            self.lines.append(self._products.pop(k))
         return k
 
     def add(self, k: int) -> None:
@@ -122,24 +122,31 @@ class _Assembler:
         if op in ("take", "search"):
             self.lines.append((op, k, [self.register(reads[0]), self.place(data), len(data)], [0]))
         elif op not in ("add", "multiply") or not self._add_shortcut(k):
-            self.lines.append((op, k, [self.register(j) for j in reads], [0, 1, 2][: len(reads)]))
+            self._emit((op, k, [self.register(j) for j in reads], [0, 1, 2][: len(reads)]))
 
     def _add_shortcut(self, k: int) -> bool:
         op, reads, _ = self.nodes[k]
-        for a, b in (reads, reads[::-1]):
-            if op == "add" and a in self._products:
-                self.lines.append(("axpy", k, [*self._products.pop(a), self.register(b)], [0, 2]))
+        orders = (reads, reads[::-1])
+        for a, b in orders if op == "add" else ():
+            if a in self._products:
+                kind, _, operands, registers = self._products.pop(a)
+                self.lines.append((_SUMS[kind], k, [*operands, self.register(b)], [*registers, 2]))
                 return True
+        for a, b in orders:
             if self.nodes[b][0] == "constant":
-                operands = (self.register(a), self.place(self.nodes[b][2]))
-                if op == "multiply" and self.uses[k] == 1:
-                    self._products[k] = operands
-                else:
-                    self.lines.append(("shift" if op == "add" else "scale", k, [*operands], [0]))
+                operands = [self.register(a), self.place(self.nodes[b][2])]
+                self._emit(("shift" if op == "add" else "scale", k, operands, [0]))
                 return True
         return False
 
+    def _emit(self, line: Line) -> None:
+        if line[0] in _SUMS and self.uses[line[1]] == 1:
+            self._products[line[1]] = line
+        else:
+            self.lines.append(line)
 
+
+@collector_paused()
 def assemble(recorded: Trace) -> Program:
     """Choose instructions and registers for a trace."""
     from pymc_npbn.tape.machine import OPCODES

@@ -1,6 +1,8 @@
 """Record what a plain NumPy formula does, by calling it on symbols instead of arrays."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from math import copysign
@@ -287,6 +289,19 @@ class Trace:
         return [values[k] for k in self.outputs]
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Tracing makes millions of small objects, and Python would keep searching them for cycles."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@collector_paused()
 def trace(function: Callable[..., Sequence[Real]], arity: int) -> Trace:
     """Record ``function``, keeping only the operations that its results need."""
     tape = Tape()

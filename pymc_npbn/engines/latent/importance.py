@@ -18,8 +18,8 @@ from pymc_npbn.engines.latent.points import (
     normalised,
     standard_error,
 )
-from pymc_npbn.engines.parallel import in_blocks
 from pymc_npbn.spec.formula import evaluate_functions
+from pymc_npbn.tape.parallel import in_blocks
 
 _FEWEST = 200
 """With fewer effective points than this, the estimate of the error cannot be trusted."""

@@ -23,11 +23,11 @@ from pymc_npbn.engines.latent.points import (
     refine,
     standard_error,
 )
-from pymc_npbn.engines.parallel import in_blocks
 from pymc_npbn.numerics.prob import Prob, between
 from pymc_npbn.plan import Plan
 from pymc_npbn.plan.linear import Loadings
 from pymc_npbn.tape import Kernel, Real, kernel
+from pymc_npbn.tape.parallel import in_blocks
 
 _JITTER = 1e-13
 """Added to the variances of the evidence, which r = 1 or -1 can make singular."""

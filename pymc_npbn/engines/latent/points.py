@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from pymc_npbn.engines.parallel import in_blocks
+from pymc_npbn.tape.parallel import in_blocks
 
 BATCHES = 8
 """Each consecutive eighth of the points is balanced by itself, so their spread is an error."""
