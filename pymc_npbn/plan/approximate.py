@@ -90,10 +90,10 @@ class Approximator:
         described = repr((self._draws.coordinate[step.name], len(step.chain), arcs))
         return blake2b(described.encode(), digest_size=16).digest()
 
-    def finish(self, step: Step) -> None:
+    def finish(self, step: Step, fixed: bool) -> None:
         """Note that a node is planned."""
         self._fingerprints[step.name] = self._fingerprint(step)
-        self._draws.finish(step.name)
+        self._draws.finish(step.name, fixed)
 
     def tabulated(self, target: str, given: Sequence[str]) -> Tabulated | None:
         """F(target | given) by quadrature, where that is affordable."""

@@ -76,9 +76,12 @@ class Draws:
         self._nodes: dict[str, np.ndarray] = {}
         self._recent: dict[Conditional, np.ndarray] = {}
 
-    def finish(self, name: str) -> None:
-        """Note that a node is planned. It is drawn now if its parent conditionals are at hand."""
-        if name not in self._children:
+    def finish(self, name: str, fixed: bool) -> None:
+        """Note that a node is planned. It is drawn now if its parent conditionals are at hand.
+
+        One that is not ``fixed``, because a random r bears on it, is never drawn.
+        """
+        if name not in self._children or not fixed:
             self._release(name)
         elif self._recent:
             self._node(name)

@@ -10,7 +10,7 @@ from pymc_npbn.plan.approximate import Approximator, Memory
 from pymc_npbn.plan.linear import Linear, Loadings, merged
 from pymc_npbn.plan.quadrature import integrated
 from pymc_npbn.plan.separation import Separation
-from pymc_npbn.plan.steps import Conditional, Link, Own, Plan, Reversed, Step
+from pymc_npbn.plan.steps import Conditional, Link, Own, Plan, Reversed, Step, Unused
 from pymc_npbn.spec.correlation import is_random, is_varying
 from pymc_npbn.spec.graph import Arc, Graph
 
@@ -70,9 +70,9 @@ class Planner:
         self._separation.add(name, step.parents)
         self._nonlinear |= 0 if linear else bit
         self._random |= bit if any(is_random(arc.r) for arc in arcs) else 0
-        if not self.is_random([name]):
+        if fixed := not self.is_random([name]):
             step = self._steps[name] = self._polished(step)
-        self.approximator.finish(step)
+        self.approximator.finish(step, fixed)
         return step
 
     def _polished(self, step: Step) -> Step:
@@ -81,7 +81,7 @@ class Planner:
             return replace(step, chain=(merged(step, self._loadings),))
         inexact = self._final and step.links and step.links[-1].error > _HARMLESS
         if inexact and (pair := self.approximator.recentring(step)):
-            first = Link(Own(step.name), step.links[0].parent, pair)
+            first = Link(Own(step.name), Unused(), pair)
             links = self._links(step.name, step.arcs, first)
             return replace(step, links=links, chain=(first, *links))
         return step

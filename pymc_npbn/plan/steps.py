@@ -58,6 +58,20 @@ class Own(Conditional):
         raise LookupError(f"node {self.name!r} has no value yet")
 
 
+@dataclass(frozen=True)
+class Unused(Conditional):
+    """The parent's side of a link that reads no parent."""
+
+    method = "independent"
+
+    @property
+    def needs(self) -> tuple[Conditional, ...]:
+        return ()
+
+    def evaluate(self, values: Values) -> Prob:
+        return Prob.of(0.5)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Link(Conditional):
     """One copula of a node's chain. As a conditional it is a_j = h(a_(j-1) | v_j).

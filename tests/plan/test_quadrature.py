@@ -81,3 +81,17 @@ def test_an_integral_that_stays_inaccurate_is_refused_by_name(build, random_netw
     net = build([(arc.parent, arc.child, pt.dscalar()) for arc in dense.arcs], Disguised())
     with pytest.raises(npbn.AccuracyError, match=r"arc 'x2' -> 'x5'.* keeps an error of 0.01"):
         npbn.NPBN.dist(net)
+
+
+def test_a_random_r_below_fitted_conditionals(random_network):
+    net = random_network(6, "frank", seed=6)
+    last = net.nodes[-1]
+    net.add_node("below")
+    net.add_arc(last, "below", 0.5)
+    assert "fitted" in set(net.accuracy().xs(last, level="child")["method"])
+    rows, arc = net.sample(50, 1), next(arc for arc in net.arcs if arc.child == last)
+    expected = net.logpdf(rows)
+    net.set_arc(arc.parent, last, pt.dscalar())
+    chain = Chain(net.plan, {(arc.parent, last): arc.r})
+    logpdf = sum(chain.observe(name, Prob.of(rows[name].to_numpy())) for name in net.plan.steps)
+    np.testing.assert_allclose(logpdf, expected, atol=0.02)
