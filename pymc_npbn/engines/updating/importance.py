@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pymc_npbn.engines.updating.diagnostics import Tally, effective_size, normalised, tempered
-from pymc_npbn.engines.updating.mixture import Mixture, fit
+from pymc_npbn.engines.updating.mixture import Cluster, Mixture, fit
 from pymc_npbn.engines.updating.run import Escalate, Run
 from pymc_npbn.engines.updating.target import Particles, Target
 from pymc_npbn.engines.updating.tempering import Population
@@ -95,8 +95,37 @@ class Search:
             missed = scouts.log_weight - Mixture(size, clusters).log_ratio(scouts.z) > usual + 3
             if missed.any():
                 extra = fit(scouts.z, missed * 1.0, scouts.route(), 15)
-                clusters += [replace(cluster, share=0.3 * cluster.share) for cluster in extra]
+                clusters += _scaled(extra, 0.3)
+        if size > FEW_DIMENSIONS and self.target.has_bounds:
+            clusters = self._sharpened(clusters)
         return Mixture(size, clusters, _SCOUTING)
+
+    def _sharpened(self, first: list[Cluster]) -> list[Cluster]:
+        """Refit to weighted draws. Related particles misplace a bound in many dimensions.
+
+        The first fit keeps a share, so that no region that it had found is lost.
+        """
+        size, best, clusters = self.target.size, (0.0, first), first
+        count = max(4096, 100 * size)
+        for _ in range(5):
+            proposal = Mixture(size, clusters, _SCOUTING)
+            particles, log_weights = weighted(self.target, proposal, count, self.run)
+            worth, before = effective_size(log_weights), best[0]
+            best = max(best, (worth, clusters), key=lambda pair: pair[0])
+            if worth <= before or worth > 0.25 * count:
+                break
+            refit = self._fitted(particles, log_weights, 15 * size, 15)[0]
+            clusters = _scaled(refit, 0.9) + _scaled(first, 0.1)
+        return best[1]
+
+    def _fitted(
+        self, particles: Particles, log_weights: np.ndarray, goal: float, spare: int
+    ) -> tuple[list[Cluster], float]:
+        """Clusters, and the power that flattened the weights until ``goal`` draws counted."""
+        found = np.flatnonzero(log_weights > -np.inf)
+        particles, log_weights = particles.take(found), log_weights[found]
+        power = tempered(log_weights, min(0.3 * len(found), goal * len(particles.distance)))
+        return fit(particles.z, normalised(power * log_weights), particles.route(), spare), power
 
     def _relaxed_scouts(self) -> Particles:
         """Let each scout that met the bounds sink to the likeliest part of its own region.
@@ -123,12 +152,8 @@ class Search:
         size, best = self.target.size, 0.0
         count = max(2048, 512 * len(particles.distance))
         for attempt in range(8):
-            found = np.flatnonzero(log_weights > -np.inf)
-            particles, log_weights = particles.take(found), log_weights[found]
-            goal = min(0.3 * len(found), (30 + 5 * size) * len(particles.distance))
-            power = tempered(log_weights, goal)
-            weights = normalised(power * log_weights)
-            clusters = fit(particles.z, weights, particles.route(), 15 if attempt else 5)
+            spare = 15 if attempt else 5
+            clusters, power = self._fitted(particles, log_weights, 30 + 5 * size, spare)
             proposal = Mixture(size, clusters, _SCOUTING)
             if power == 1 and best > 0.1 * count:
                 break
@@ -138,6 +163,10 @@ class Search:
                 break
             best = worth
         return proposal
+
+
+def _scaled(clusters: list[Cluster], factor: float) -> list[Cluster]:
+    return [replace(cluster, share=factor * cluster.share) for cluster in clusters]
 
 
 def independent_draws(
