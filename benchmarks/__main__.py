@@ -8,6 +8,7 @@ AREAS = [
     "rows",
     "margins",
     "updating",
+    "questions",
     "learning",
     "planning",
     "pymc_nodes",

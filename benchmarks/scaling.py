@@ -70,10 +70,8 @@ def sizes():
             net, label = network(size, family), f"{size:,} {family} nodes"
             yield from on_rows(label, net, 1)
             yield from on_rows(label, net, 5_000_000 // size, 1000)
-            if size <= (
-                2000 if family == "gaussian" else 500
-            ):  # a copy, because a network keeps its matrix
-                first = once(net.copy().rank_correlation)
+            if family == "gaussian" or size <= 500:
+                first = once(net.copy().rank_correlation)  # a network keeps its matrix
                 yield Result(f"rank_correlation {label}", first, first=first)
 
 

@@ -102,7 +102,7 @@ def _scenarios(
     rng, draws = np.random.default_rng(random_seed), whole_number("draws", draws, 2)
     prior = {}
     if scale == "quantile" and any(name in graph.functions for name in names):
-        sample = _draws(plan, None, None, 5 * draws, rng, mcmc)
+        sample = _draws(plan.above(names), None, None, 5 * draws, rng, mcmc)
         prior = {name: np.sort(sample[name]) for name in names if name in graph.functions}
 
     def on_scale(name: str, x: np.ndarray) -> np.ndarray:
@@ -116,7 +116,8 @@ def _scenarios(
 
     for scenario, stated in scenarios.items():
         with about(f"scenario {scenario!r}"):
-            columns = _draws(plan, *split_scenario(stated), draws, rng, mcmc)
+            given, do = split_scenario(stated)
+            columns = _draws(plan.above([*names, *given, *do]), given, do, draws, rng, mcmc)
             scaled = {name: on_scale(name, columns[name]) for name in names}
         yield scenario, scaled
 

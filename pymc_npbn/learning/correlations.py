@@ -106,10 +106,9 @@ def conditional_correlation(
         points = all(isinstance(item, Point) for item in evidence.values())
         if method == "rank" and source.plan.gaussian and smooth and points:
             return partial_correlation(source, first, second, list(evidence))
-        draws = source.condition(given, draws=_DRAWS // 4, chains=4, random_seed=random_seed)
-        columns = {name: draws.posterior[name].to_numpy().ravel() for name in (first, second)}
-        frame = pd.DataFrame(columns)
-        stated = {name: margins[name] for name in columns if name in margins}
+        options: dict[str, Any] = {"draws": _DRAWS, "random_seed": random_seed}
+        frame = source.scenario_draws({"given": given}, [first, second], **options)["given"]
+        stated = {name: margins[name] for name in frame if name in margins}
     else:
         frame, stated = table_of(source), {}
         require_columns(frame.columns, given, "given")

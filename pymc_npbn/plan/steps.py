@@ -201,6 +201,16 @@ class Plan:
                     stack.extend(self.steps[name].parents)
         return [name for name in self.steps if name in found]
 
+    def above(self, names: Iterable[str]) -> "Plan":
+        """The part that these nodes need. It gives them the same joint distribution."""
+        wanted = tuple(names)
+
+        def part() -> Plan:
+            graph = self.graph.above(wanted)
+            return Plan(graph, {n: step for n, step in self.steps.items() if n in graph.margins})
+
+        return self.cached(("above", frozenset(wanted)), part)
+
     def cached[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Keep something derived from this plan, such as a program. The 64 latest are kept."""
         made: T = self._made.get(key, _ABSENT)

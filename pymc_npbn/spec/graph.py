@@ -229,6 +229,21 @@ class Graph:
             del self.margins[name], self._children[name]
         del self._names[name]
 
+    def above(self, names: Iterable[str]) -> "Graph":
+        """A copy with only these nodes and their ancestors."""
+        kept, stack = set(), list(names)
+        self.require(stack)
+        while stack:
+            if (name := stack.pop()) not in kept:
+                kept.add(name)
+                function = self.functions.get(name)
+                stack.extend(function.inputs if function else self._parents[name])
+        other = self.copy()
+        for name in reversed([*self.order(), *self.functions]):
+            if name not in kept:
+                other.remove_node(name)
+        return other
+
     def copy(self) -> "Graph":
         """A specification that can be edited without changing this one."""
         other = Graph(self.default_family)

@@ -51,3 +51,15 @@ def test_influence_of_a_gaussian_parent(build):
     row = build([("a", "b", -0.6)]).influence("b", random_seed=1).loc["a"]
     variance = 12 * np.arcsin(4 * np.sin(np.pi / 10) ** 2 / 2) / (2 * np.pi)
     assert row.tolist() == pytest.approx([-0.6, variance], abs=0.015)
+
+
+def test_scenarios_draw_only_what_their_nodes_need(build):
+    net = build([("a", "b", 0.6), ("c", "b", 0.0), ("b", "d", 0.5), ("a", "e", 0.5)], "frank")
+    net.add_function("twice", "2 * b")
+    net.add_function("undefined", "log(-d)")
+    assert set(net.plan.above(["twice"]).graph.names) == {"a", "b", "c", "twice"}
+    table = net.scenarios({"seen": {"e": 0.9}}, "twice", random_seed=1)
+    expected = net.predict({"e": [0.9]}, "b")["b", "mean"].iloc[0]
+    assert table.loc["seen", ("twice", "mean")] == pytest.approx(2 * expected, abs=0.015)
+    with pytest.raises(ValueError, match="scenario 'typo': unknown node 'f'"):
+        net.scenarios({"typo": {"f": 0.9}}, "twice")
