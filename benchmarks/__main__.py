@@ -23,7 +23,7 @@ def duration(seconds):
         return ""
     units = [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
     size, unit = next((pair for pair in units if seconds >= pair[0]), units[-1])
-    return f"{seconds / size:.3g} {unit}"
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
 def row(result):

@@ -47,7 +47,11 @@ if __name__ == "__main__":
     print("| --- | --- | --- | --- | --- | --- |")
     for copula in npbn.copulas.FAMILIES:
         net = tangled(30, copula, seed=7)
-        seconds, report = once(net.accuracy), net.accuracy().query("not exact")
+        try:
+            seconds, report = once(net.accuracy), net.accuracy().query("not exact")
+        except npbn.AccuracyError:
+            print(f"| `{copula}` | refused | | | | |")
+            continue
         distance, tails = margins(net)
         print(
             f"| `{copula}` | {seconds:.1f} s | {np.nan_to_num(report['error'].median()):.4f} | "

@@ -43,12 +43,12 @@ def timed(name, job):
 
 def on_rows(label, net, n, predictions=None):
     """Sample, weigh, and predict the last node from the others."""
-    yield timed(f"sample {label}, {n:,} rows", partial(net.sample, n, 1, threads=1))
+    yield timed(f"sample {label}, {n:,} row(s)", partial(net.sample, n, 1, threads=1))
     rows = net.sample(n, 1)
     assert np.isfinite(net.logpdf(rows[:100])).all()
-    yield timed(f"logpdf {label}, {n:,} rows", partial(net.logpdf, rows, threads=1))
+    yield timed(f"logpdf {label}, {n:,} row(s)", partial(net.logpdf, rows, threads=1))
     given = rows.iloc[:predictions, :-1]
-    yield timed(f"predict {label}, {len(given):,} rows", partial(net.predict, given, threads=1))
+    yield timed(f"predict {label}, {len(given):,} row(s)", partial(net.predict, given, threads=1))
 
 
 def kinds():
