@@ -19,6 +19,8 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52
 _MILLS_CENTRE = 5.0
 _LOG_ROOT_MID, _LOG_ROOT_HALF = 1.91, 1.75
+_CENTRAL = 8.0  # the largest -log(4 p (1 - p)) of all but one uniform number in 6,000
+_LEAST_PRODUCT = float(np.exp(-_CENTRAL)) / 4
 
 
 def _polynomial(function: Callable[[np.ndarray], np.ndarray], degree: int) -> tuple[float, ...]:
@@ -40,10 +42,18 @@ def _score_over_root(t: np.ndarray) -> np.ndarray:
     return -special.ndtri_exp(-root * root / 2) / root
 
 
+def _score_over_distance(t: np.ndarray) -> np.ndarray:
+    product = -_CENTRAL / 2 * (1 + t)
+    distance = np.sqrt(-np.expm1(product))
+    outer = -special.ndtri(np.exp(product) / (2 + 2 * distance))
+    return np.where(distance < 0.5, sqrt(2) * special.erfinv(distance), outer) / distance
+
+
 _EXP = tuple(1 / factorial(k) for k in range(13, 1, -1))
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
 _MILLS = _polynomial(_scaled_mills_ratio, 23)
 _SCORE = _polynomial(_score_over_root, 27)
+_CENTRAL_SCORE = _polynomial(_score_over_distance, 25)
 
 
 @inline
@@ -116,9 +126,20 @@ def ndtr(z: float) -> float:
 
 
 @inline
-def ndtri(p: float) -> float:
+def is_central(p: float) -> bool:
+    return p * (1.0 - p) > _LEAST_PRODUCT
+
+
+@inline
+def central_ndtri(p: float, log_product: float) -> float:
+    """``ndtri`` at half the cost where `is_central`, given log(4 p (1 - p))."""
+    return (2.0 * p - 1.0) * _horner(_CENTRAL_SCORE, log_product * (-2 / _CENTRAL) - 1.0)
+
+
+@inline
+def outer_ndtri(p: float) -> float:
     tail = p if p < 0.5 else 1.0 - p
     square = -2.0 * log(tail)
     t = (0.5 * log(square) - _LOG_ROOT_MID) * (1.0 / _LOG_ROOT_HALF)
     size = inf if tail == 0.0 else sqrt(square) * _horner(_SCORE, t)
-    return 0.0 if p == 0.5 else (-size if p < 0.5 else size)
+    return -size if p < 0.5 else size

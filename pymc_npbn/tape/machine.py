@@ -143,8 +143,16 @@ def execute(  # noqa: C901
                 for i in range(n):
                     r[d + i] = elementary.ndtr(r[a + i])
             elif op == NDTRI:
+                central = 0
                 for i in range(n):
-                    r[d + i] = elementary.ndtri(r[a + i])
+                    r[d + i] = elementary.log(4.0 * r[a + i] * (1.0 - r[a + i]))
+                for i in range(n):
+                    central += elementary.is_central(r[a + i])
+                    r[d + i] = elementary.central_ndtri(r[a + i], r[d + i])
+                if central < np.int64(n):
+                    for i in range(n):
+                        p, q = elementary.outer_ndtri(r[a + i]), r[d + i]
+                        r[d + i] = q if elementary.is_central(r[a + i]) else p
             elif op == POWER:
                 for i in range(n):
                     r[d + i] = r[a + i] ** r[b + i]

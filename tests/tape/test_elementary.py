@@ -24,6 +24,7 @@ def run(function, x):
         (special.ndtr, rng.uniform(-5, 9, 3000), 2e-14, 0),
         (special.ndtr, rng.uniform(-37, -5, 3000), 1e-12, 0),  # the square of z is rounded
         (special.ndtri, np.r_[SMALL, rng.random(3000), 1 - 2.0**-53], 1e-13, 1e-14),
+        (special.ndtri, np.r_[np.geomspace(1e-5, 0.5, 3000), 0.5 + 1e-12], 5e-15, 0),
     ],
 )
 def test_agrees_with_scipy(function, x, rtol, atol):
