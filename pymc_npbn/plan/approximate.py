@@ -13,6 +13,7 @@ from pymc_npbn.plan.recentring import Recentring, recentring
 from pymc_npbn.plan.regression import fit_flow
 from pymc_npbn.plan.separation import Separation
 from pymc_npbn.plan.steps import Conditional, Own, Plan, Step, Values
+from pymc_npbn.tape.parallel import serial_blas
 
 type Memory = dict[Hashable, Any]
 """Approximations from earlier compilations, each under a key of all that it depends on."""
@@ -66,7 +67,8 @@ class Approximator:
     def _remember[T](self, key: Hashable, make: Callable[[], T]) -> T:
         self._used.add(key)
         if key not in self._memory:
-            self._memory[key] = make()
+            with serial_blas():
+                self._memory[key] = make()
         made: T = self._memory[key]
         return made
 
