@@ -221,7 +221,7 @@ class PosteriorNetwork:
         """
         ci_prob, rtol = positive_share("ci_prob", ci_prob), positive_share("rtol", rtol)
         rng, networks = np.random.default_rng(random_seed), whole_number("networks", networks, 1)
-        options = {"do": do, "random_seed": rng, "progressbar": False}
+        options: dict[str, Any] = {"do": do, "random_seed": rng, "progressbar": False}
 
         def collect(each: float, enough: Callable[..., bool]) -> tuple[np.ndarray, np.ndarray]:
             values, weights = self._collect(

@@ -6,12 +6,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pymc_npbn.copulas import Family, get_family
+from pymc_npbn.copulas import Family, Pair, get_family
 from pymc_npbn.copulas.spearman import unit_rule
 from pymc_npbn.errors import AccuracyError
 from pymc_npbn.network import Network
 from pymc_npbn.numerics.prob import Prob
 from pymc_npbn.plan import Chain, Plan
+from pymc_npbn.plan.steps import Link
 from pymc_npbn.spec.correlation import checked_correlation, is_random
 from pymc_npbn.spec.graph import Arc
 from pymc_npbn.tape import Real, kernel
@@ -111,7 +112,7 @@ def exceedance_measure(net: Network, arc: Arc) -> Measure:
         a, v = Prob.of(0.5), chain.get(last.parent)
         for link in earlier:
             a = chain.pair(link).child_given_parent(a, chain.get(link.parent))
-        return lambda r: _means(arc.family.at(r).child_given_parent(a, v).upper, weights)
+        return lambda r: _means(_realised(arc, last, r).child_given_parent(a, v).upper, weights)
 
     return Measure("exceedance probability", _refined(replicates, arc.family), arc.family)
 
@@ -133,7 +134,7 @@ def correlation_measure(net: Network, arc: Arc) -> Measure:
         *earlier, last = plan.steps[arc.child].links
 
         def at(r: float) -> np.ndarray:
-            a = arc.family.at(r).child_from(innovation, chain.get(last.parent))
+            a = _realised(arc, last, r).child_from(innovation, chain.get(last.parent))
             for link in reversed(earlier):
                 a = chain.pair(link).child_from(a, chain.get(link.parent))
             return _means(12 * (a.lower - 0.5) * (chain[arc.parent].lower - 0.5), weights)
@@ -151,6 +152,12 @@ def ratio_measure(net: Network, arc: Arc) -> Measure:
     if not isinstance(first.r, float) or first.r == 0:
         raise ValueError(f"a ratio needs {first.label} to be a number other than 0")
     return Measure("ratio of rank correlations", lambda r: correlation.at(r) / first.r, arc.family)
+
+
+def _realised(arc: Arc, link: Link, r: float) -> Pair:
+    """The copula that the network would put in this link, were the arc's correlation ``r``."""
+    most = arc.family.reach[1]
+    return arc.family.at(min(max(link.gain * r, -most), most))
 
 
 def _part(net: Network, arc: Arc) -> Network:

@@ -51,7 +51,7 @@ class Network(Editable):
         DataFrame
             By (parent, child): the ``method``, whether it is ``exact``, the measured
             root-mean-square ``error`` of the conditional quantile, and ``error_in_r``, by which
-            that weakens the arc's correlation.
+            the arc's realised correlation may differ from its r.
         """
         return accuracy_table(self.plan)
 

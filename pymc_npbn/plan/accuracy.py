@@ -1,26 +1,20 @@
-"""How much an approximate parent conditional matters to its arc."""
+"""The report of how each arc's parent conditional was found, and how well."""
 
 import pandas as pd
 
-from pymc_npbn.plan.steps import Conditional, Plan
-from pymc_npbn.spec.graph import Arc
+from pymc_npbn.plan.steps import Plan
 
-
-def error_in_r(arc: Arc, parent: Conditional) -> float:
-    """An error e in a uniform lowers its correlation with anything by the share 6 e^2."""
-    return 6 * parent.error**2 * (abs(arc.r) if isinstance(arc.r, float) else 1.0)
+_NO_EFFECT = ("no effect", True, 0.0, 0.0)
 
 
 def accuracy_table(plan: Plan) -> pd.DataFrame:
-    links = (link for step in plan.steps.values() for link in step.links)
-    parents = {(link.arc.parent, link.arc.child): link.parent for link in links if link.arc}
-    rows = []
-    for arc in plan.graph.arcs:
-        v = parents.get((arc.parent, arc.child))
-        found = (v.method, not v.error, v.error, error_in_r(arc, v)) if v else _NO_EFFECT
-        rows.append((arc.parent, arc.child, *found))
+    found = {
+        (link.arc.parent, link.arc.child): (v.method, not v.error, v.error, link.error_in_r)
+        for step in plan.steps.values()
+        for link in step.links
+        if link.arc and (v := link.parent)
+    }
+    ends = [(arc.parent, arc.child) for arc in plan.graph.arcs]
+    rows = [(*pair, *found.get(pair, _NO_EFFECT)) for pair in ends]
     columns = ["parent", "child", "method", "exact", "error", "error_in_r"]
     return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
-
-
-_NO_EFFECT = ("no effect", True, 0.0, 0.0)

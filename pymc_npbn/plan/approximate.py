@@ -6,6 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from pymc_npbn.numerics.prob import Prob
+from pymc_npbn.plan.attenuation import lost_correlation
 from pymc_npbn.plan.draws import Draws
 from pymc_npbn.plan.flow import Flow
 from pymc_npbn.plan.grid import ScoreTable, tabulate
@@ -13,6 +14,7 @@ from pymc_npbn.plan.recentring import Recentring, recentring
 from pymc_npbn.plan.regression import fit_flow
 from pymc_npbn.plan.separation import Separation
 from pymc_npbn.plan.steps import Conditional, Own, Plan, Step, Values
+from pymc_npbn.spec.graph import Arc
 from pymc_npbn.tape.parallel import serial_blas
 
 type Memory = dict[Hashable, Any]
@@ -89,7 +91,8 @@ class Approximator:
             (self._fingerprints[arc.parent], self._token(arc.r), self._token(arc.family))
             for arc in step.arcs
         ]
-        described = repr((self._draws.coordinate[step.name], len(step.chain), arcs))
+        polish = len(step.chain), [link.gain for link in step.links]
+        described = repr((self._draws.coordinate[step.name], polish, arcs))
         return blake2b(described.encode(), digest_size=16).digest()
 
     def finish(self, step: Step, fixed: bool) -> None:
@@ -116,6 +119,15 @@ class Approximator:
         key = ("flow", *(self._fingerprints[name] for name in names))
         made = self._remember(key, lambda: fit_flow(self._draws.scores(inputs, names)))
         return None if made is None else Fitted(inputs, *made)
+
+    def lost_correlation(
+        self, arc: Arc, parent: Conditional, axes: Sequence[Conditional]
+    ) -> tuple[float, float]:
+        """What a rough ``parent`` conditional takes from an arc's r, and the error of that."""
+        names, pair = (*arc.given, arc.parent), arc.family.at(arc.r)
+        key = ("loss", arc.r, self._token(arc.family), *(self._fingerprints[n] for n in names))
+        seeds = {name: self._draws.coordinate[name] for name in self._plan.ancestors(names)}
+        return self._remember(key, lambda: lost_correlation(self._plan, seeds, pair, parent, axes))
 
     def recentring(self, step: Step) -> Recentring | None:
         key = "margin", self._fingerprint(step)

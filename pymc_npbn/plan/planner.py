@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pymc_npbn.copulas import Gaussian
 from pymc_npbn.errors import AccuracyError, about
-from pymc_npbn.plan.accuracy import error_in_r
 from pymc_npbn.plan.approximate import Approximator, Memory
+from pymc_npbn.plan.attenuation import MOST_AXES
 from pymc_npbn.plan.linear import Linear, Loadings, merged
 from pymc_npbn.plan.quadrature import integrated
 from pymc_npbn.plan.separation import Separation
@@ -16,6 +16,9 @@ from pymc_npbn.spec.graph import Arc, Graph
 
 TOLERANCE = 0.02
 """The most by which an approximation may move an arc's conditional rank correlation."""
+
+_AIM = 0.005
+"""An arc that may lose more of its r than this has the loss measured, and made up for."""
 
 _GOOD_TABLE = 0.004
 """No fit would beat a table whose error is less than this."""
@@ -92,12 +95,11 @@ class Planner:
         for arc in arcs:
             with about(arc.subject):
                 reverse = parent = self.conditional(arc.parent, arc.given)
-                self._check(arc, parent, arcs)
-            if parent is not None and not _is_independence(arc):
-                pair = arc.family.at(arc.r) if isinstance(arc.r, float) else None
-                before = Link(before, parent, pair, arc, max(before.error, parent.error))
-                links.append(before)
-                reverse = Reversed(before, before.error)
+                if parent is not None and not _is_independence(arc):
+                    before = self._link(before, arc, parent)
+                    self._check(before, arc, arcs)
+                    links.append(before)
+                    reverse = Reversed(before, before.error)
             perfect = bool(links) and links[-1].perfect
             given = frozenset(arc.given)
             self._resolved[name, given | {arc.parent}] = None if perfect else before
@@ -106,13 +108,32 @@ class Planner:
                 break
         return tuple(links)
 
-    def _check(self, arc: Arc, parent: Conditional | None, arcs: Sequence[Arc]) -> None:
-        if not self._final or parent is None or error_in_r(arc, parent) <= TOLERANCE:
+    def _link(self, before: Conditional, arc: Arc, parent: Conditional) -> Link:
+        # An error e in a uniform lowers its correlation with anything by at most the share 6 e^2.
+        share, error = 6 * parent.error**2, max(before.error, parent.error)
+        if not isinstance(arc.r, float):
+            return Link(before, parent, None, arc, error, share)
+        gain, error_in_r = 1.0, share * abs(arc.r)
+        if self._final and error_in_r > _AIM:
+            gain, error_in_r = self._gain(arc, arc.r, parent) or (gain, error_in_r)
+        return Link(before, parent, arc.family.at(gain * arc.r), arc, error, error_in_r, gain)
+
+    def _gain(self, arc: Arc, r: float, parent: Conditional) -> tuple[float, float] | None:
+        """The factor on the copula's r that realises the arc's, and the error that it leaves."""
+        if len(arc.given) > MOST_AXES or self.is_random([arc.parent, *arc.given]):
+            return None
+        axes = [self.conditional(name, arc.given[:k]) for k, name in enumerate(arc.given)]
+        loss, error = self.approximator.lost_correlation(arc, parent, [*filter(None, axes)])
+        kept = min(1 - loss / r, 1.0)
+        return (1 / kept, error / kept) if abs(r) < kept * arc.family.reach[1] else None
+
+    def _check(self, link: Link, arc: Arc, arcs: Sequence[Arc]) -> None:
+        if not self._final or link.error_in_r <= TOLERANCE:
             return
         order = self.exact_order([other.parent for other in arcs])
         raise AccuracyError(
             f"F({arc.parent} | {', '.join(arc.given)}) has no closed form, and its best "
-            f"approximation is off by {parent.error:.2g}, too much to realise this correlation; "
+            f"approximation is off by {link.parent.error:.2g}, too much to realise this r; "
             + (
                 f"the parent order {', '.join(order)} would be exact"
                 if order

@@ -4,6 +4,8 @@ Such a node's chain ends in a quantile that is not quite uniform, mostly in the 
 distribution is measured, and undone by one more link at the node's end of the chain.
 """
 
+from bisect import bisect
+
 import numpy as np
 from scipy import special
 from scipy.interpolate import CubicSpline
@@ -17,7 +19,7 @@ from pymc_npbn.plan.steps import Step
 from pymc_npbn.tape import Real
 
 _REACH = 3.875  # puts knots at the 0.1% tails
-_ROUGH = 0.015  # larger errors leave wrinkles that need twice the knots
+_ROUGH = 0.015, 0.03  # past each of these errors, wrinkles need twice the knots
 _NEGLIGIBLE = 1e-3
 
 
@@ -57,7 +59,7 @@ def recentring(step: Step, draws: Draws) -> Recentring | None:
     The node's own innovation is integrated exactly, and the tail given the first parent alone,
     whose mean is known, serves as a control variate.
     """
-    knots = np.linspace(-_REACH, _REACH, 21 if step.links[-1].error > _ROUGH else 11)
+    knots = np.linspace(-_REACH, _REACH, 1 + 10 * 2 ** bisect(_ROUGH, step.links[-1].error))
 
     def tails(chain: Chain) -> list[Real]:
         first, columns = step.links[0], [1.0]

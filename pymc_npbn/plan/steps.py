@@ -77,7 +77,8 @@ class Link(Conditional):
     """One copula of a node's chain. As a conditional it is a_j = h(a_(j-1) | v_j).
 
     ``pair`` is None where r is not a fixed number, and ``arc`` is None where the link stands
-    for no single arc.
+    for no single arc. ``error_in_r`` is how far the arc's realised correlation may be from its r,
+    and ``gain`` is the copula's r over the arc's.
     """
 
     method = "recursion"
@@ -86,6 +87,8 @@ class Link(Conditional):
     pair: Pair | None
     arc: Arc | None = None
     error: float = 0.0
+    error_in_r: float = 0.0
+    gain: float = 1.0
 
     @property
     def needs(self) -> tuple[Conditional, ...]:

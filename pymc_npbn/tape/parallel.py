@@ -66,7 +66,9 @@ def in_blocks(job: Callable[[slice], None], n: int, size: int, threads: int | No
         on_threads(job, blocks, threads)
 
 
-def on_threads[T, R](job: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> list[R]:
+def on_threads[T, R](
+    job: Callable[[T], R], items: Sequence[T], threads: int | None = None
+) -> list[R]:
     """``job`` of each of a few large items."""
     with serial_blas(), ThreadPoolExecutor(threads or _cores()) as pool:
         return list(pool.map(job, items))
