@@ -126,9 +126,9 @@ class Approximator:
         """What a rough ``parent`` conditional takes from an arc's r, and the error of that."""
         names, pair = (*arc.given, arc.parent), arc.family.at(arc.r)
         key = ("loss", arc.r, self._token(arc.family), *(self._fingerprints[n] for n in names))
-        seeds = {name: self._draws.coordinate[name] for name in self._plan.ancestors(names)}
+        seeds = self._draws.seeds(names)
         return self._remember(key, lambda: lost_correlation(self._plan, seeds, pair, parent, axes))
 
     def recentring(self, step: Step) -> Recentring | None:
         key = "margin", self._fingerprint(step)
-        return self._remember(key, lambda: recentring(step, self._draws))
+        return self._remember(key, lambda: recentring(self._plan, step, self._draws))

@@ -28,7 +28,7 @@ def _directions(dimensions: int) -> np.ndarray:
     return (np.array(points).T * 2.0**32).astype(np.uint32)
 
 
-def _sobol(dimension: int) -> np.ndarray:
+def sobol(dimension: int) -> np.ndarray:
     """Two neighbouring coordinates of Sobol's sequence, end to end, with random digital shifts.
 
     Two shifts of one coordinate would share its flaws, which would then pass for signal.
@@ -76,6 +76,10 @@ class Draws:
         self._nodes: dict[str, np.ndarray] = {}
         self._recent: dict[Conditional, np.ndarray] = {}
 
+    def seeds(self, names: Sequence[str]) -> dict[str, int]:
+        """The coordinates of these nodes and their ancestors, parents first."""
+        return {name: self.coordinate[name] for name in self._plan.ancestors(names)}
+
     def finish(self, name: str, fixed: bool) -> None:
         """Note that a node is planned. It is drawn now if its parent conditionals are at hand.
 
@@ -107,7 +111,7 @@ class Draws:
             chain.draw(name, Prob.of(uniform))
             return [chain[name].score]
 
-        uniforms = _sobol(self.coordinate[name])
+        uniforms = sobol(self.coordinate[name])
         program, inputs = self.prepare(draw, self._plan.steps[name].parents, uniforms)
         return run_kernel(program, inputs)[0].astype(np.float32)
 
