@@ -34,7 +34,7 @@ def jobs():
         peer = npbn.to_pyvinecopulib(net)
         check(net.copy(), peer)
         rows = vine(copula).sample(ROWS, random_seed=2)
-        for n, threads in [(ROWS, 1), (ROWS, 2), (100, 1)]:
+        for n, threads in [(ROWS, 1), (ROWS, 2), (100, 1), (1, 1)]:
             part = min(n, PEER_ROWS.get(copula, 10_000))
             where = f"{copula} D-vine, {n:,} rows, {threads} thread{'s' * (threads > 1)}"
             yield measure(
